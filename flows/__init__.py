@@ -1,0 +1,1 @@
+"""Prefect flows: the only code that knows about time, retries and clusters."""

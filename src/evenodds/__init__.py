@@ -1,0 +1,36 @@
+"""Train classifiers that meet equalized odds, and audit whether they do."""
+
+from typing import TYPE_CHECKING, Any
+
+from evenodds.lookup import imported
+
+if TYPE_CHECKING:
+    from evenodds.auditing import audit
+    from evenodds.classifier import FairClassifier
+    from evenodds.errors import InputError
+    from evenodds.models.svm import FairSVC
+    from evenodds.scorers import fairness_scorer
+    from evenodds.treatments.weights import sample_weights
+
+__version__ = "0.1.0"
+__all__ = ["FairClassifier", "FairSVC", "InputError", "audit", "fairness_scorer", "sample_weights"]
+
+# Loaded on first use, so that the command line starts without NumPy or scikit-learn.
+_HOMES = {
+    "FairClassifier": "evenodds.classifier",
+    "FairSVC": "evenodds.models.svm",
+    "InputError": "evenodds.errors",
+    "audit": "evenodds.auditing",
+    "fairness_scorer": "evenodds.scorers",
+    "sample_weights": "evenodds.treatments.weights",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evenodds' has no attribute {name!r}")
+    return imported(f"{_HOMES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

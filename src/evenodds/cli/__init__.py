@@ -1,0 +1,66 @@
+"""The `evenodds` command. Only the chosen command's module is imported, which keeps start-up short."""
+
+import argparse
+import errno
+import gc
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from evenodds import __version__
+from evenodds.errors import EvenoddsError, InputError, PassingError
+from evenodds.telemetry import switch_off_telemetry
+
+# The module cli/NAME.py has `add_arguments(parser)` and `run(args)`.
+COMMANDS = {
+    "init": "make a workspace for your data or a built-in set",
+    "run": "retrain, and promote the best model if it passes the gate",
+    "status": "show the champion and the latest runs",
+    "predict": "apply the champion to a file",
+    "serve": "serve the champion over HTTP",
+    "schedule": "retrain or monitor on a schedule",
+    "monitor": "check new data against the champion's",
+    "rollback": "return to an earlier champion",
+    "rebuild": "retrain a champion from its recorded data and settings, and compare",
+    "audit": "audit any model's decisions for equalized odds",
+    "study": "compare treatments over repeated splits",
+    "stage": "run one stage (dvc.yaml calls this)",
+}
+
+
+def dispatch(argv: Sequence[str]) -> int:
+    """Run a command line and give its exit code."""
+    parser = argparse.ArgumentParser(
+        prog="evenodds",
+        description="Retrain a classifier, and ship it only if it meets equalized odds for every group.",
+        epilog="Exit codes: 0 done, 2 bad input or failed data checks, 3 held back by the gate, 75 try again.",
+    )
+    parser.add_argument("--version", action="version", version=f"evenodds {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if name in argv[:1]:
+            module = import_module(f"evenodds.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        return int(args.run(args) or 0)
+    except EvenoddsError as error:
+        print(error, file=sys.stderr)
+        return error.exit_code
+    except OSError as error:
+        print(error, file=sys.stderr)
+        passing = isinstance(error, ConnectionError | TimeoutError) or error.errno == errno.ENOSPC
+        return (PassingError if passing else InputError).exit_code
+    except KeyboardInterrupt:
+        return 130
+
+
+def main() -> None:
+    switch_off_telemetry()
+    # Most of a small run is imports, and a quarter of that is the collector rescanning them.
+    gc.set_threshold(200_000, 50, 50)
+    code = dispatch(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

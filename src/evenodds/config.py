@@ -1,0 +1,187 @@
+"""The settings of params.yaml. Each field's description is its comment in that file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from evenodds.errors import InputError
+from evenodds.lookup import unknown
+from evenodds.models import model_path
+from evenodds.treatments import parse_chain
+
+FORMAT = 1
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_list(value: object) -> object:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+# YAML reads an unquoted 1 or true as a number or a flag, and people write one item without brackets.
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Ingest(Section):
+    dataset: Text | None = Field(None, description="A built-in data set. Leave empty when `source` is set.")
+    source: Text | None = Field(
+        None,
+        description="A file, folder or glob (relative to this folder), a URL, or a database URL. "
+        "$NAME in a URL is read from the environment: put passwords there.",
+    )
+    query: Text | None = Field(None, description="The SQL query, when the source is a database.")
+    read: dict[str, Any] = Field({}, description="Answers for an ambiguous file, such as {decimal: ','}.")
+    label: Text = Field(description="The outcome: a column (hired) or a rule (score>=10, status in [A,B]).")
+    favorable: Text | None = Field(None, description="The label column's favourable value.")
+    sensitive: Texts = Field(min_length=1, description="Columns or rules. Groups are their intersections.")
+    pool: Texts = Field([], description="Groups too small to weight, by name. They count as one group.")
+    drop: Texts = Field([], description="Columns that the model must not see.")
+    id: Text | None = Field(None, description="The column that decides a row's side of the split; else its content.")
+    image: Text | None = Field(None, description="A column of image paths, which is then the model's only input.")
+    types: dict[Text, Literal["number", "category", "date"]] = Field(
+        {}, description="Column types, where the values alone would mislead: {zip: category}."
+    )
+    sensitive_as_features: bool = Field(
+        False, description="Let the model see the sensitive columns. The law may forbid that in a decision."
+    )
+    test_share: float = Field(0.3, gt=0, lt=1, description="The share of rows that are only ever tested on.")
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> "Ingest":
+        if (self.dataset is None) == (self.source is None):
+            raise ValueError("Set exactly one of `dataset` and `source`.")
+        return self
+
+
+class Validate(Section):
+    min_cell_rows: int = Field(10, ge=1, description="Training rows needed in every group × label cell.")
+    max_missing_share: Share = Field(0.5, description="The most that may be missing from the label or an input.")
+    columns: Texts = Field([], description="Columns that the data must have.")
+    allow: Texts = Field([], description="Inputs to keep although they look like an id, free text or a leak.")
+
+
+class Candidate(Section):
+    model: Text = "logistic"
+    treatment: Text = "fairbalance"
+    equalize: bool = False
+    options: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _known(self) -> "Candidate":
+        model_path(self.model)
+        parse_chain(self.treatment)
+        return self
+
+
+class Train(Section):
+    seed: int = Field(0, ge=0, lt=2**32, description="The same data and seed give the same models.")
+    candidates: dict[Text, Candidate] = Field(
+        {
+            "baseline": Candidate(treatment="none"),
+            "fairbalance": Candidate(),
+            "equalized-boosting": Candidate(model="boosting", treatment="reweighing", equalize=True),
+        },
+        min_length=1,
+        description="The models to compare. model: logistic, boosting, svm, vgg16 or an import path. "
+        "treatment: none, reweighing, fairbalance, fairbalance-variant, fair-smote, fairway, fair-situation, "
+        "undersample, or a chain such as fairway+fairbalance. equalize: train until the groups' error rates "
+        "agree. options: the model's own parameters, such as {C: 0.1}. Keep one untreated, as the baseline.",
+    )
+
+    @field_validator("candidates")
+    @classmethod
+    def _plain_names(cls, candidates: dict[str, Candidate]) -> dict[str, Candidate]:
+        for name in candidates:
+            if not re.fullmatch(r"\w[\w+-]{0,59}", name):
+                raise ValueError(f"The name {name!r} becomes a file name: use letters, digits, _, + and -.")
+        return candidates
+
+
+class Evaluate(Section):
+    tolerance: float = Field(0.1, gt=0, le=1, description="The largest eo_gap that counts as fair.")
+
+
+class Promote(Section):
+    metric: Literal["accuracy", "balanced_accuracy", "precision", "recall", "auc"] = Field(
+        "balanced_accuracy", description="Usefulness: accuracy, balanced_accuracy, precision, recall or auc."
+    )
+    strict: bool = Field(False, description="Demand the verdict `pass`; else `inconclusive` within tolerance will do.")
+    baseline_margin: Share = Field(0.05, description="How much usefulness may be given up against the baseline.")
+    min_rows_share: Share = Field(0.5, description="Hold back if the data shrinks below this share of the champion's.")
+    notify: Text | None = Field(
+        None, description="A Prefect notification block (type/name) to tell of failed and held runs."
+    )
+
+
+class Settings(Section):
+    format: int = Field(FORMAT, description="The version of this file's layout.")
+    name: Text = Field(
+        "evenodds", pattern=r"^\w[\w-]*$", description="Names the MLflow experiment and the registered model."
+    )
+    ingest: Ingest
+    validation: Validate = Field(Validate(), alias="validate")
+    train: Train = Train()
+    evaluate: Evaluate = Evaluate()
+    promote: Promote = Promote()
+
+
+def parse_settings(raw: object) -> Settings:
+    """Checked settings, or an `InputError` that names each wrong one."""
+    if isinstance(raw, dict) and raw.get("format", FORMAT) != FORMAT:
+        raise InputError(f"params.yaml has format {raw['format']!r}, and this evenodds reads {FORMAT}. Upgrade it.")
+    try:
+        return Settings.model_validate(raw)
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(problem) for problem in error.errors())) from None
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        return parse_settings(YAML(typ="safe").load(path))
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{path.name}{where} is not valid YAML: {getattr(error, 'problem', error)}.") from None
+
+
+def _explain(problem: Any) -> str:
+    place = [str(part) for part in problem["loc"]]
+    if problem["type"] == "extra_forbidden":
+        message = str(unknown("setting", place.pop(), _fields_at(place)))
+    elif problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        message = "This setting is required."
+    else:
+        message = f"{problem['msg']}, not {problem['input']!r}."
+    return f"params.yaml{', ' if place else ''}{'.'.join(place)}: {message}"
+
+
+def _fields_at(place: list[str]) -> dict[str, Any]:
+    kind: Any = Settings
+    for part in place:
+        kind = _fields_of(kind)[part] if isinstance(kind, type) else get_args(kind)[1]
+    return _fields_of(kind)
+
+
+def _fields_of(section: type[Section]) -> dict[str, Any]:
+    return {field.alias or name: field.annotation for name, field in section.model_fields.items()}

@@ -1,0 +1,25 @@
+"""Failures that are reported as a message and an exit code, without a traceback."""
+
+
+class EvenoddsError(Exception):
+    """A failure whose message says all that the user needs."""
+
+    exit_code = 1
+
+
+class InputError(EvenoddsError, ValueError):
+    """Bad data or settings: trying again cannot help. The message names the cause and the way out."""
+
+    exit_code = 2
+
+
+class HeldBackError(EvenoddsError):
+    """The gate refused the run's model."""
+
+    exit_code = 3
+
+
+class PassingError(EvenoddsError):
+    """A fault that may go away by itself, such as a server that does not answer. Flows retry it."""
+
+    exit_code = 75  # EX_TEMPFAIL

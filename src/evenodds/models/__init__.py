@@ -1,0 +1,39 @@
+"""Base models by name."""
+
+from typing import Any
+
+from evenodds.errors import InputError
+from evenodds.lookup import imported, unknown
+
+MODELS = {
+    "logistic": "evenodds.models.logistic:Logistic",
+    "boosting": "sklearn.ensemble:HistGradientBoostingClassifier",
+    "svm": "evenodds.models.svm:FairSVC",
+    "vgg16": "evenodds.models.vision:VGG16Classifier",
+}
+
+
+def model_path(model: str) -> str:
+    """`module:name` of a built-in model or of a dotted import path, without importing it."""
+    if model in MODELS:
+        return MODELS[model]
+    module, _, name = model.replace(":", ".").rpartition(".")
+    if not module:
+        raise unknown("model", model, [*MODELS, "an import path such as sklearn.svm.LinearSVC"])
+    return f"{module}:{name}"
+
+
+def make_model(model: str, options: dict[str, Any] | None = None) -> Any:
+    """An unfitted scikit-learn classifier, with `options` as its parameters."""
+    from sklearn.base import ClassifierMixin
+
+    try:
+        kind = imported(model_path(model))
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"Cannot import the model {model!r}: {error}") from error
+    if not (isinstance(kind, type) and issubclass(kind, ClassifierMixin)):
+        raise InputError(f"The model {model!r} is not a scikit-learn classifier.")
+    try:
+        return kind(**(options or {}))
+    except TypeError as error:
+        raise InputError(f"The options do not fit the model {model!r}: {error}.") from error

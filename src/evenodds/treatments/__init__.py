@@ -1,0 +1,31 @@
+"""Fairness treatments by name. A chain such as `fairway+fairbalance` applies several in order."""
+
+from evenodds.errors import InputError
+from evenodds.lookup import unknown
+
+# Each takes the (groups, 2) cell counts and gives one weight per cell, at any scale.
+WEIGHTINGS = {
+    "reweighing": "evenodds.treatments.weights:reweighing",
+    "fairbalance": "evenodds.treatments.weights:fairbalance",
+    "fairbalance-variant": "evenodds.treatments.weights:fairbalance_variant",
+}
+
+# Each takes (TrainingSet, Treated, Generator) and gives a Treated with rows added or removed.
+ROW_TREATMENTS = {
+    "fair-smote": "evenodds.treatments.smote:fair_smote",
+    "fairway": "evenodds.treatments.filters:fairway",
+    "fair-situation": "evenodds.treatments.filters:fair_situation",
+    "undersample": "evenodds.treatments.undersample:undersample",
+}
+
+
+def parse_chain(treatment: str) -> tuple[tuple[str, ...], str | None]:
+    """A chain's row treatments in order, and its weighting, which is computed on the rows that they leave."""
+    names = [name.strip() for name in str(treatment).split("+")]
+    for name in names:
+        if name != "none" and name not in WEIGHTINGS and name not in ROW_TREATMENTS:
+            raise unknown("treatment", name, ["none", *WEIGHTINGS, *ROW_TREATMENTS])
+    weightings = [name for name in names if name in WEIGHTINGS]
+    if len(weightings) > 1:
+        raise InputError(f"The treatment {treatment!r} weights the rows twice. Keep one of {weightings}.")
+    return tuple(name for name in names if name in ROW_TREATMENTS), next(iter(weightings), None)

@@ -1,0 +1,1 @@
+"""The steps of a run. Each reads and writes files of a workspace; none imports Prefect."""
