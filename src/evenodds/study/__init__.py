@@ -1,0 +1,6 @@
+"""Repeated comparisons of treatments and models on identical splits."""
+
+# Each is a `design.Preset`.
+PRESETS = {
+    "fairbalance": "evenodds.study.fairbalance:PRESET",
+}

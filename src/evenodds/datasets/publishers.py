@@ -1,0 +1,139 @@
+"""The files behind the built-in data sets: where they are looked for, and how they are downloaded."""
+
+import hashlib
+import io
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from evenodds.errors import InputError, PassingError
+
+DATA_DIR = "EVENODDS_DATA_DIR"
+_TIMEOUT_SECONDS = 60
+_MAX_BYTES = 64 * 2**20  # the largest real file has 5.5 MB
+
+_UCI = "https://archive.ics.uci.edu/static/public"
+_PROPUBLICA = "https://raw.githubusercontent.com/propublica/compas-analysis/bafff5da3f2e45eca6c2d5055faad269defd135a"
+
+
+@dataclass(frozen=True)
+class Published:
+    """A publisher's file. `members` leads to it through the zip files that it is packed in, outermost first."""
+
+    url: str
+    members: tuple[str, ...]
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.members[-1] if self.members else self.url.rpartition("/")[2]
+
+
+FILES = {
+    file.name: file
+    for file in (
+        Published(
+            f"{_UCI}/2/adult.zip",
+            ("adult.data",),
+            "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
+        ),
+        Published(
+            f"{_UCI}/2/adult.zip",
+            ("adult.test",),
+            "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",
+        ),
+        Published(
+            f"{_PROPUBLICA}/compas-scores-two-years.csv",
+            (),
+            "c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d",
+        ),
+        Published(
+            f"{_UCI}/45/heart+disease.zip",
+            ("processed.cleveland.data",),
+            "a74b7efa387bc9d108d7d0115d831fe9b414b29ae7124f331b622b4efa0427c8",
+        ),
+        Published(
+            f"{_UCI}/222/bank+marketing.zip",
+            ("bank.zip", "bank-full.csv"),
+            "d1513ec63b385506f7cfce9f2c5caa9fe99e7ba4e8c3fa264b3aaf0f849ed32d",
+        ),
+        Published(
+            f"{_UCI}/144/statlog+german+credit+data.zip",
+            ("german.data",),
+            "b21f3d81db8071257d5ff1deaeba1fd4303b62712e6fcc9715c7a86202cb5871",
+        ),
+        Published(
+            f"{_UCI}/350/default+of+credit+card+clients.zip",
+            ("default of credit card clients.xls",),
+            "30c6be3abd8dcfd3e6096c828bad8c2f011238620f5369220bd60cfc82700933",
+        ),
+        Published(
+            f"{_UCI}/320/student+performance.zip",
+            ("student.zip", "student-mat.csv"),
+            "e47f9ee225e1ee6e69b7564e6dac7123e80b8486677fe111f351964cef5dec80",
+        ),
+        Published(
+            f"{_UCI}/320/student+performance.zip",
+            ("student.zip", "student-por.csv"),
+            "a7594a11d7771c0efe1a740824e0e833da9c4cad07c39a9766a874575563fb3f",
+        ),
+        Published(
+            f"{_UCI}/373/drug+consumption+quantified.zip",
+            ("drug_consumption.data",),
+            "90b8cf500b07ad455baf9fe1dc519998c75a1df6d87f6bd7069176f0826ea8c1",
+        ),
+        Published(
+            f"{_UCI}/5/arrhythmia.zip",
+            ("arrhythmia.data",),
+            "a7f0f4ca289a4c58b5ed85a9adb793189acd38425828ce3dfbb70adb45f30169",
+        ),
+    )
+}
+
+
+def cache_folder() -> Path:
+    """Where downloads are kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evenodds"
+
+
+def find_file(name: str) -> Path | None:
+    """The file, plain or gzipped: in the package, else in EVENODDS_DATA_DIR, else among earlier downloads."""
+    named = [Path(folder).expanduser().resolve()] if (folder := os.environ.get(DATA_DIR)) else []
+    folders = [Path(__file__).with_name("files"), *named, cache_folder()]
+    paths = (folder / f"{name}{suffix}" for folder in folders for suffix in ("", ".gz"))
+    return next((path for path in paths if path.is_file()), None)
+
+
+def download(file: Published) -> Path:
+    """Fetch a file into the cache. Nothing is kept unless it has the pinned hash."""
+    import zipfile
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+    from urllib.request import urlopen
+
+    way_out = f"Or put {file.name!r}, plain or gzipped, in a folder and set {DATA_DIR} to that folder."
+    try:
+        with urlopen(file.url, timeout=_TIMEOUT_SECONDS) as response:
+            content = response.read(_MAX_BYTES)
+            if response.length:
+                raise HTTPException("the transfer did not finish")
+    except (OSError, HTTPException) as error:
+        lasting = isinstance(error, HTTPError) and error.code < 500 and error.code != 429
+        kind = InputError if lasting else PassingError
+        raise kind(f"Cannot download {file.url}: {error}. Try again later. {way_out}") from error
+    try:
+        for member in file.members:
+            content = zipfile.ZipFile(io.BytesIO(content)).open(member).read(_MAX_BYTES)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise InputError(f"{file.url} does not hold {file.name!r}: {error}. Tell the publisher. {way_out}") from error
+    if (found := hashlib.sha256(content).hexdigest()) != file.sha256:
+        raise InputError(
+            f"{file.name!r} from {file.url} has the SHA-256 {found}, not {file.sha256}, and was discarded. "
+            f"Try again later. {way_out}"
+        )
+    target = cache_folder() / file.name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as partial:
+        partial.write(content)
+    return Path(partial.name).replace(target)

@@ -1,0 +1,50 @@
+"""What a study compares, and the parts that its page is built from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One way to train. Its name fills the `treatment` column of the results."""
+
+    name: str
+    model: str = "logistic"
+    treatment: str = "none"
+    equalize: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    only: tuple[str, ...] = ()  # the data sets that it runs on; empty for all
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """Everything measured. Both tables start with the columns dataset, treatment, repeat and split."""
+
+    metrics: "pd.DataFrame"  # then each metric, `seconds`, `chosen` (tuned settings) and `missing` (why, if so)
+    groups: "pd.DataFrame"  # then group, negatives, positives, fpr and tpr
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """A part of the page. Tables are also saved as NAME.csv and figures as NAME.png."""
+
+    title: str
+    text: str
+    tables: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    figures: Mapping[str, "Figure"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A paper's study: its defaults, and how its results are presented."""
+
+    title: str
+    datasets: tuple[str, ...]
+    arms: tuple[Arm, ...]
+    repeats: int
+    sections: Callable[[Results], list[Section]]
