@@ -1,0 +1,28 @@
+"""VGG-16 on a column of images. torch loads only when a model is fitted or asked to predict."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from evenodds.errors import InputError
+from evenodds.lookup import imported
+
+if TYPE_CHECKING:
+    from evenodds.models.vision.classifier import VGG16Classifier
+
+__all__ = ["VGG16Classifier"]
+
+
+def require(*modules: str) -> None:
+    """Raise an `InputError` that names the `vision` extra, unless these modules are installed."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"Images need the `vision` extra, and this environment lacks {', '.join(missing)}. "
+            "Install it: pip install 'evenodds[vision]', or pip install '.[vision]' in a checkout."
+        )
+
+
+def __getattr__(name: str) -> Any:
+    # The ingest stage imports `images` from this package, and must start without scikit-learn.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return imported(f"{__name__}.classifier:{name}")
