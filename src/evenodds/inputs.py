@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenodds.arrays import Ints
+from evenodds.arrays import Floats, Ints
 from evenodds.errors import InputError
+from evenodds.groups import Cells, Groups
+from evenodds.metrics import Outcomes
 
 
 def aligned(**inputs: Any) -> list[Any]:
@@ -16,8 +18,9 @@ def aligned(**inputs: Any) -> list[Any]:
     pandas inputs are matched by index to the first of them, and refused if their indexes hold different
     rows. Other inputs are taken by position, and None passes through.
     """
+    inputs = {name: _as_table(name, value) if isinstance(value, dict) else value for name, value in inputs.items()}
     given = {name: value for name, value in inputs.items() if value is not None}
-    lengths = {name: value.shape[0] if hasattr(value, "shape") else len(value) for name, value in given.items()}
+    lengths = {name: _length(name, value) for name, value in given.items()}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
         raise InputError(f"The inputs have inconsistent numbers of samples: {sizes}.")
@@ -39,15 +42,79 @@ def aligned(**inputs: Any) -> list[Any]:
 
 def binary_labels(y: Any) -> tuple[Ints, NDArray[Any]]:
     """Labels as 0 and 1, and the two values that they stand for, in sorted order."""
-    if np.ndim(y) == 2 and np.shape(y)[1] == 1:
-        y = np.asarray(y)[:, 0]
-    if np.ndim(y) != 1:
-        raise InputError(f"y must be one column of labels, but its shape is {np.shape(y)}.")
-    codes, classes = pd.factorize(pd.Series(y), sort=True)
-    if missing := int((codes < 0).sum()):
-        raise InputError(f"y has {missing:,} missing values (NaN). Drop those rows or label them.")
+    codes, classes = _coded("y", y)
     if len(classes) != 2:
-        shown = ", ".join(repr(value) for value in classes[:5].tolist())
         found = "one class" if len(classes) == 1 else f"{len(classes):,} classes"
-        raise InputError(f"Only binary classification is supported. y has {found}: {shown}.")
-    return codes, np.asarray(classes)
+        raise InputError(f"Only binary classification is supported. y has {found}: {_shown(classes.tolist())}.")
+    return codes, classes
+
+
+def outcomes_of(y_true: Any, y_pred: Any, sensitive_features: Any, y_score: Any, favorable: Any) -> Outcomes:
+    """Checked and aligned outcomes. With `favorable` None, the later label in sorted order is favourable."""
+    y_true, y_pred, sensitive_features, y_score = aligned(
+        y_true=y_true, y_pred=y_pred, sensitive_features=sensitive_features, y_score=y_score
+    )
+    (labels, true_values), (decisions, predicted_values) = _coded("y_true", y_true), _coded("y_pred", y_pred)
+    if not len(labels):
+        raise InputError("y_true has no rows, so there is nothing to measure.")
+    if len(true_values) > 2:
+        raise InputError(f"y_true must have two values, but has {len(true_values):,}: {_shown(true_values.tolist())}.")
+    values = list(dict.fromkeys(true_values.tolist() + predicted_values.tolist()))
+    if len(values) > 2 or len({isinstance(value, str) for value in values}) > 1:
+        raise InputError(
+            f"y_pred has {_shown(predicted_values.tolist())}, but y_true has {_shown(true_values.tolist())}. "
+            "Give decisions in the labels' own two values, and scores as y_score."
+        )
+    if favorable is None:
+        favorable = 1 if values == [0] else max(values)
+    elif len(values) == 2 and favorable not in values:
+        raise InputError(f"The favourable value {favorable!r} is not one of the labels: {_shown(values)}.")
+
+    def favoured(codes: Ints, known: NDArray[Any]) -> Ints:
+        return np.array([value == favorable for value in known.tolist()], dtype=np.int8)[codes]
+
+    cells = Cells(Groups.of(sensitive_features), favoured(labels, true_values))
+    return Outcomes(cells, favoured(decisions, predicted_values), None if y_score is None else _scores(y_score))
+
+
+def _as_table(name: str, columns: dict[Any, Any]) -> Any:
+    table = pd.DataFrame(
+        dict(zip(columns, aligned(**{f"{name}[{key!r}]": columns[key] for key in columns}), strict=True))
+    )
+    return table if any(isinstance(column, pd.Series) for column in columns.values()) else Groups.of(table)
+
+
+def _length(name: str, value: Any) -> int:
+    if np.isscalar(value):
+        raise InputError(f"{name} needs one value per row, not {value!r}. Pass the column itself.")
+    return int(value.shape[0]) if hasattr(value, "shape") else len(value)
+
+
+def _one_column(name: str, values: Any) -> Any:
+    if np.ndim(values) == 2 and np.shape(values)[1] == 1:
+        return np.asarray(values)[:, 0]
+    if np.ndim(values) != 1:
+        raise InputError(f"{name} must be one column, but its shape is {np.shape(values)}.")
+    return values
+
+
+def _coded(name: str, values: Any) -> tuple[Ints, NDArray[Any]]:
+    column = pd.Series(_one_column(name, values), copy=False)
+    codes, classes = pd.factorize(column)
+    if missing := int((codes < 0).sum()):
+        raise InputError(f"{name} has {missing:,} missing values (NaN). Drop those rows or fill them in.")
+    # Sorted by value even for a categorical column, as scikit-learn sorts `classes_`.
+    places, ordered = pd.factorize(np.asarray(classes), sort=True)
+    return places[codes], np.asarray(ordered)
+
+
+def _scores(y_score: Any) -> Floats:
+    column = pd.to_numeric(pd.Series(_one_column("y_score", y_score), copy=False), errors="coerce")
+    scores = column.to_numpy(dtype=float, na_value=np.nan)
+    if bad := int((~np.isfinite(scores)).sum()):
+        raise InputError(f"y_score has {bad:,} values that are missing or not finite numbers. Drop those rows.")
+    return scores
+
+
+def _shown(values: list[Any]) -> str:
+    return ", ".join(repr(value) for value in values[:5]) + (", ..." if len(values) > 5 else "")

@@ -1,0 +1,30 @@
+"""Audit a model's decisions for equalized odds, and tell noise from unfairness."""
+
+from typing import Any
+
+from evenodds.auditing.result import Audit, Verdict, audit_outcomes
+from evenodds.errors import InputError
+from evenodds.inputs import outcomes_of
+
+__all__ = ["Audit", "Verdict", "audit", "audit_outcomes"]
+
+
+def audit(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sensitive_features: Any,
+    y_score: Any = None,
+    tolerance: float = 0.1,
+    favorable: Any = None,
+) -> Audit:
+    """Compare true and false positive rates across every combination of the sensitive columns.
+
+    `y_true` and `y_pred` hold the same two values. The favourable one is the later in sorted order (1, True,
+    "yes") unless `favorable` names it; `eo_gap` and the verdict are the same either way. `y_score` is the
+    score of the favourable value, and adds `auc`, `smeod` and `smaod`.
+    """
+    outcomes = outcomes_of(y_true, y_pred, sensitive_features, y_score, favorable)
+    if len(names := outcomes.cells.groups.names) < 2:
+        raise InputError(f"Every row is in the group {names[0]!r}, and an audit compares two groups or more.")
+    return audit_outcomes(outcomes, tolerance)
