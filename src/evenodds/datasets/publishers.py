@@ -124,7 +124,8 @@ def download(file: Published) -> Path:
         raise kind(f"Cannot download {file.url}: {error}. Try again later. {way_out}") from error
     try:
         for member in file.members:
-            content = zipfile.ZipFile(io.BytesIO(content)).open(member).read(_MAX_BYTES)
+            with zipfile.ZipFile(io.BytesIO(content)) as archive, archive.open(member) as packed:
+                content = packed.read(_MAX_BYTES)
     except (zipfile.BadZipFile, KeyError) as error:
         raise InputError(f"{file.url} does not hold {file.name!r}: {error}. Tell the publisher. {way_out}") from error
     if (found := hashlib.sha256(content).hexdigest()) != file.sha256:

@@ -1,8 +1,73 @@
 """L2-regularised logistic regression."""
 
-from sklearn.linear_model import LogisticRegression
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from evenodds.arrays import Floats, Ints
+from evenodds.errors import InputError
+from evenodds.inputs import binary_labels
+from evenodds.models.newton import margins, solve
+
+_MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-class Logistic(LogisticRegression):
-    def __init__(self, C: float = 1.0) -> None:
-        super().__init__(C=C, max_iter=1000)
+class Logistic(ClassifierMixin, BaseEstimator):
+    """Minimises C × Σ weight × log loss + |w|² / 2, as scikit-learn's `LogisticRegression` does, for two classes.
+
+    Fitting stops when a Newton step promises to lower that sum by less than `tol`. X is dense or CSR, and
+    is not copied.
+    """
+
+    def __init__(self, C: float = 1.0, tol: float = 1e-8, max_iter: int = 1000) -> None:
+        self.C = C
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        for name, value in (("C", self.C), ("tol", self.tol), ("max_iter", self.max_iter)):
+            if not isinstance(value, int | float | np.number) or not 0 < value < np.inf:
+                raise InputError(f"The option {name} must be a number above 0, not {value!r}.")
+        X, y = validate_data(self, X, y, **_MATRIX)
+        if y.dtype.kind == "f":
+            check_classification_targets(y)
+        labels, self.classes_ = binary_labels(y)
+        weights = self.C * _checked_weights(sample_weight, labels)
+        fitted, self.n_iter_ = solve(X, labels, weights, self.tol * min(self.C, 1), int(self.max_iter))
+        self.coef_, self.intercept_ = fitted[None, :-1], fitted[-1:]
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second class."""
+        check_is_fitted(self)
+        return margins(validate_data(self, X, reset=False, **_MATRIX), np.append(self.coef_, self.intercept_))
+
+    def predict_proba(self, X: Any) -> Floats:
+        chance = expit(self.decision_function(X))
+        return np.column_stack([1 - chance, chance])
+
+    def predict(self, X: Any) -> Any:
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _checked_weights(sample_weight: Any, labels: Ints) -> Floats:
+    if sample_weight is None:
+        return np.ones(len(labels))
+    weights: Floats = column_or_1d(check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"))
+    if len(weights) != len(labels) or weights.min() < 0:
+        raise InputError(f"sample_weight needs one number of at least 0 for each of the {len(labels):,} rows.")
+    if not np.bincount(labels, weights).all():
+        raise InputError("Every sample_weight of a class is zero. Give weight to rows of both classes.")
+    return weights

@@ -9,6 +9,7 @@ import numpy as np
 from evenodds.arrays import Bools, Floats, Ints, Matrix
 from evenodds.dataset import Dataset
 from evenodds.encoding import Encoder
+from evenodds.errors import InputError
 from evenodds.groups import Cells
 from evenodds.lookup import imported
 from evenodds.treatments import ROW_TREATMENTS, parse_chain
@@ -67,6 +68,20 @@ class TrainingSet:
     def expanded(self) -> Matrix:
         return self.encoder.expand(self.coded)
 
+    @cached_property
+    def sensitive_fields(self) -> Bools:
+        """Which of the encoder's fields are a sensitive attribute: by name, or because its value fixes theirs."""
+        groups = self.data.cells.groups
+        found = np.array([field.name in groups.attributes for field in self.encoder.fields], bool)
+        for attribute in map(groups.alone, groups.attributes):
+            example = np.zeros(len(attribute.levels), int)
+            example[attribute.codes] = np.arange(len(attribute))
+            twins = example[attribute.codes]
+            # The first rows rule out nearly every field, at no cost.
+            for i, column in enumerate(self.coded.T):
+                found[i] |= all(np.array_equal(column[:n], column[twins[:n]], equal_nan=True) for n in (100, None))
+        return found
+
     def treat(self, treatment: str) -> Treated:
         """The result of a chain. Chains that start alike share the work, and so the same rows."""
         return self._treat(*parse_chain(treatment))
@@ -74,6 +89,8 @@ class TrainingSet:
     def matrix(self, treated: Treated, form: Form) -> Matrix:
         """The treated rows in the form that an estimator takes."""
         if form == "raw":
+            if treated.synthetic is not None:
+                raise InputError("This model reads the table's own rows, so it cannot use fair-smote. Use a weighting.")
             return self.data.features if treated.kept is None else self.data.features.iloc[treated.kept]
         if form == "expanded" and treated.synthetic is None:
             return self.expanded if treated.kept is None else self.expanded[treated.kept]

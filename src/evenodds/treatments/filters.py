@@ -1,0 +1,73 @@
+"""Treatments that drop the rows on which a sensitive attribute sways a logistic regression."""
+
+import numpy as np
+from scipy import sparse
+
+from evenodds.arrays import Bools
+from evenodds.errors import InputError
+from evenodds.groups import Groups
+from evenodds.models.newton import margins, solve
+from evenodds.treatments.training import TrainingSet, Treated
+
+
+def fairway(training: TrainingSet, rows: Treated, rng: np.random.Generator) -> Treated:
+    """Fit a model to the rows of each value of an attribute, and keep the rows on which all the models agree."""
+    X, labels = training.matrix(rows, "expanded"), rows.cells.labels
+    passed = np.ones(len(labels), bool)
+    for attribute in _attributes(rows):
+        approvals = np.zeros(len(labels), int)
+        values = np.flatnonzero(np.bincount(attribute.codes))
+        for value in values:
+            members = np.flatnonzero(attribute.codes == value)
+            if np.ptp(labels[members]) == 0:
+                raise InputError(
+                    f"All {len(members):,} rows of the group {attribute.names[value]!r} have the same label, so "
+                    "fairway cannot fit a model to it. Merge it with another group, or add rows."
+                )
+            approvals += margins(X, solve(X[members], labels[members])[0]) > 0
+        passed &= (approvals == 0) | (approvals == len(values))
+    return _keep(rows, passed, "fairway")
+
+
+def fair_situation(training: TrainingSet, rows: Treated, rng: np.random.Generator) -> Treated:
+    """Fit one model that sees the attributes, and keep the rows whose decision no other value of one would change."""
+    # The attributes get columns of their own, so that the test is the same whether or not they are model inputs.
+    coded = np.array(training.matrix(rows, "coded"), order="F")
+    coded[:, training.sensitive_fields] = np.nan
+    others = sparse.csr_array(training.encoder.expand(coded))
+    attributes = _attributes(rows)
+    indicators = [_indicators(attribute) for attribute in attributes]
+    X = sparse.hstack([others, *indicators], format="csr")
+    fitted = solve(X, rows.cells.labels)[0]
+    scores, passed, start = margins(X, fitted), np.ones(X.shape[0], bool), others.shape[1]
+    for attribute, columns in zip(attributes, indicators, strict=True):
+        effects = fitted[start : start + columns.shape[1]] * columns.data[0]
+        start += columns.shape[1]
+        own = effects[attribute.codes]
+        passed &= (scores - own + own.min() > 0) == (scores - own + own.max() > 0)
+    return _keep(rows, passed, "fair-situation")
+
+
+def _attributes(rows: Treated) -> list[Groups]:
+    return [rows.cells.groups.alone(name) for name in rows.cells.groups.attributes]
+
+
+def _indicators(attribute: Groups) -> sparse.csr_array:
+    """One column per value, with variances that sum to 1: for two values, the same model as one standardised column."""
+    count = len(attribute)
+    variance = 1 - np.sum((np.bincount(attribute.codes) / count) ** 2)
+    values = np.full(count, variance**-0.5 if variance else 1.0)
+    positions = (attribute.codes.astype(np.int32), np.arange(count + 1, dtype=np.int32))
+    return sparse.csr_array((values, *positions), shape=(count, len(attribute.levels)))
+
+
+def _keep(rows: Treated, passed: Bools, treatment: str) -> Treated:
+    kept = rows.keep(passed)
+    before = rows.cells.counts
+    if len(emptied := np.argwhere((before > 0) & (kept.cells.counts == 0))):
+        group, label = emptied[0]
+        raise InputError(
+            f"{treatment} removes all {before[group, label]:,} {('negative', 'positive')[label]} rows of the group "
+            f"{rows.cells.groups.names[group]!r}. Merge it with another group, add rows, or use a weighting instead."
+        )
+    return kept
