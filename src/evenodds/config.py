@@ -13,7 +13,8 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from evenodds.errors import InputError
 from evenodds.lookup import unknown
@@ -42,28 +43,32 @@ class Section(BaseModel):
 
 
 class Ingest(Section):
-    dataset: Text | None = Field(None, description="A built-in data set. Leave empty when `source` is set.")
+    dataset: Text | None = Field(default=None, description="A built-in data set. Leave empty when `source` is set.")
     source: Text | None = Field(
-        None,
+        default=None,
         description="A file, folder or glob (relative to this folder), a URL, or a database URL. "
         "$NAME in a URL is read from the environment: put passwords there.",
     )
-    query: Text | None = Field(None, description="The SQL query, when the source is a database.")
-    read: dict[str, Any] = Field({}, description="Answers for an ambiguous file, such as {decimal: ','}.")
+    query: Text | None = Field(default=None, description="The SQL query, when the source is a database.")
+    read: dict[str, Any] = Field(default={}, description="Answers for an ambiguous file, such as {decimal: ','}.")
     label: Text = Field(description="The outcome: a column (hired) or a rule (score>=10, status in [A,B]).")
-    favorable: Text | None = Field(None, description="The label column's favourable value.")
+    favorable: Text | None = Field(default=None, description="The label column's favourable value.")
     sensitive: Texts = Field(min_length=1, description="Columns or rules. Groups are their intersections.")
-    pool: Texts = Field([], description="Groups too small to weight, by name. They count as one group.")
-    drop: Texts = Field([], description="Columns that the model must not see.")
-    id: Text | None = Field(None, description="The column that decides a row's side of the split; else its content.")
-    image: Text | None = Field(None, description="A column of image paths, which is then the model's only input.")
+    pool: Texts = Field(default=[], description="Groups too small to weight, by name. They count as one group.")
+    drop: Texts = Field(default=[], description="Columns that the model must not see.")
+    id: Text | None = Field(
+        default=None, description="The column that decides a row's side of the split; else its content."
+    )
+    image: Text | None = Field(
+        default=None, description="A column of image paths, which is then the model's only input."
+    )
     types: dict[Text, Literal["number", "category", "date"]] = Field(
-        {}, description="Column types, where the values alone would mislead: {zip: category}."
+        default={}, description="Column types, where the values alone would mislead: {zip: category}."
     )
     sensitive_as_features: bool = Field(
-        False, description="Let the model see the sensitive columns. The law may forbid that in a decision."
+        default=False, description="Let the model see the sensitive columns. The law may forbid that in a decision."
     )
-    test_share: float = Field(0.3, gt=0, lt=1, description="The share of rows that are only ever tested on.")
+    test_share: float = Field(default=0.3, gt=0, lt=1, description="The share of rows that are only ever tested on.")
 
     @model_validator(mode="after")
     def _one_origin(self) -> "Ingest":
@@ -73,10 +78,12 @@ class Ingest(Section):
 
 
 class Validate(Section):
-    min_cell_rows: int = Field(10, ge=1, description="Training rows needed in every group × label cell.")
-    max_missing_share: Share = Field(0.5, description="The most that may be missing from the label or an input.")
-    columns: Texts = Field([], description="Columns that the data must have.")
-    allow: Texts = Field([], description="Inputs to keep although they look like an id, free text or a leak.")
+    min_cell_rows: int = Field(default=10, ge=1, description="Training rows needed in every group × label cell.")
+    max_missing_share: Share = Field(
+        default=0.5, description="The most that may be missing from the label or an input."
+    )
+    columns: Texts = Field(default=[], description="Columns that the data must have.")
+    allow: Texts = Field(default=[], description="Inputs to keep although they look like an id, free text or a leak.")
 
 
 class Candidate(Section):
@@ -91,11 +98,16 @@ class Candidate(Section):
         parse_chain(self.treatment)
         return self
 
+    @property
+    def untreated(self) -> bool:
+        constrained = self.model == "svm" and self.options.get("constraint", "mt") is not None
+        return self.treatment == "none" and not self.equalize and not constrained
+
 
 class Train(Section):
-    seed: int = Field(0, ge=0, lt=2**32, description="The same data and seed give the same models.")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="The same data and seed give the same models.")
     candidates: dict[Text, Candidate] = Field(
-        {
+        default={
             "baseline": Candidate(treatment="none"),
             "fairbalance": Candidate(),
             "equalized-boosting": Candidate(model="boosting", treatment="reweighing", equalize=True),
@@ -104,7 +116,7 @@ class Train(Section):
         description="The models to compare. model: logistic, boosting, svm, vgg16 or an import path. "
         "treatment: none, reweighing, fairbalance, fairbalance-variant, fair-smote, fairway, fair-situation, "
         "undersample, or a chain such as fairway+fairbalance. equalize: train until the groups' error rates "
-        "agree. options: the model's own parameters, such as {C: 0.1}. Keep one untreated, as the baseline.",
+        "agree. options: the model's own parameters, such as {C: 0.1}. An untreated baseline is added if none is listed.",
     )
 
     @field_validator("candidates")
@@ -117,31 +129,48 @@ class Train(Section):
 
 
 class Evaluate(Section):
-    tolerance: float = Field(0.1, gt=0, le=1, description="The largest eo_gap that counts as fair.")
+    tolerance: float = Field(default=0.1, gt=0, le=1, description="The largest eo_gap that counts as fair.")
 
 
 class Promote(Section):
     metric: Literal["accuracy", "balanced_accuracy", "precision", "recall", "auc"] = Field(
-        "balanced_accuracy", description="Usefulness: accuracy, balanced_accuracy, precision, recall or auc."
+        default="accuracy", description="Usefulness: accuracy, balanced_accuracy, precision, recall or auc."
     )
-    strict: bool = Field(False, description="Demand the verdict `pass`; else `inconclusive` within tolerance will do.")
-    baseline_margin: Share = Field(0.05, description="How much usefulness may be given up against the baseline.")
-    min_rows_share: Share = Field(0.5, description="Hold back if the data shrinks below this share of the champion's.")
+    strict: bool = Field(
+        default=False, description="Demand the verdict `pass`; else `inconclusive` within tolerance will do."
+    )
+    baseline_margin: Share = Field(
+        default=0.05, description="How much usefulness may be given up against the baseline."
+    )
+    min_rows_share: Share = Field(
+        default=0.8, description="Hold back if the data shrinks below this share of the champion's."
+    )
     notify: Text | None = Field(
-        None, description="A Prefect notification block (type/name) to tell of failed and held runs."
+        default=None, description="A Prefect notification block (type/name) to tell of failed and held runs."
     )
 
 
 class Settings(Section):
-    format: int = Field(FORMAT, description="The version of this file's layout.")
+    format: int = Field(default=FORMAT, description="The version of this file's layout.")
     name: Text = Field(
-        "evenodds", pattern=r"^\w[\w-]*$", description="Names the MLflow experiment and the registered model."
+        default="evenodds", pattern=r"^\w[\w-]*$", description="Names the MLflow experiment and the registered model."
     )
     ingest: Ingest
-    validation: Validate = Field(Validate(), alias="validate")
+    validation: Validate = Field(default=Validate(), alias="validate")
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
     promote: Promote = Promote()
+
+    @property
+    def candidates(self) -> dict[str, Candidate]:
+        """The listed candidates, after an untreated one if they have none: the gate needs a baseline."""
+        listed = self.train.candidates
+        if any(candidate.untreated for candidate in listed.values()):
+            return listed
+        baseline = Candidate(treatment="none")
+        if self.ingest.image:
+            baseline = next(iter(listed.values())).model_copy(update={"treatment": "none", "equalize": False})
+        return {"untreated.baseline": baseline, **listed}
 
 
 def parse_settings(raw: object) -> Settings:

@@ -1,5 +1,7 @@
 """Failures that are reported as a message and an exit code, without a traceback."""
 
+import errno
+
 
 class EvenoddsError(Exception):
     """A failure whose message says all that the user needs."""
@@ -23,3 +25,18 @@ class PassingError(EvenoddsError):
     """A fault that may go away by itself, such as a server that does not answer. Flows retry it."""
 
     exit_code = 75  # EX_TEMPFAIL
+
+
+class BusyError(PassingError):
+    """Another run holds the workspace."""
+
+
+def explained(error: BaseException) -> EvenoddsError | None:
+    """The error as a message for the user, or None if it is a fault in the program and deserves a traceback."""
+    if isinstance(error, EvenoddsError):
+        return error
+    if isinstance(error, OSError):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return PassingError(f"The disk is full. Free some space and run again. ({error})")
+        return (PassingError if isinstance(error, ConnectionError | TimeoutError) else InputError)(str(error))
+    return None

@@ -1,5 +1,7 @@
 """Where things are in a workspace: a folder with params.yaml and dvc.yaml."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +27,12 @@ class Workspace:
     def settings(self) -> Settings:
         return load_settings(self.root / "params.yaml")
 
+    @property
+    def home(self) -> Path:
+        """Where the source and MLflow's store are: the root, unless this is a temporary copy made by `dvc exp run`."""
+        original = Path(os.environ.get("DVC_ROOT", self.root))
+        return original if self.root.is_relative_to(original / ".dvc" / "tmp" / "exps") else self.root
+
     def output(self, stage: str) -> Path:
         """The folder, versioned by DVC, that a stage writes."""
         return self.root / "data" / stage
@@ -37,3 +45,9 @@ class Workspace:
     def scratch(self) -> Path:
         """Locks and caches. Deleting it between runs loses nothing."""
         return self.root / ".evenodds"
+
+
+def link_database(root: Path) -> None:
+    """A bare `mlflow ui` opens ./mlflow.db, so that name leads to the database in mlruns/."""
+    with suppress(OSError):  # it is there already, or this file system has no links
+        (root / "mlflow.db").symlink_to("mlruns/mlflow.db")

@@ -1,0 +1,13 @@
+"""The one home of MLflow: the store, runs, logged models, the registry and the model server."""
+
+import os
+
+from evenodds.telemetry import switch_off_telemetry
+
+switch_off_telemetry()
+# MLflow would wait four minutes for a server that is down. The flow does the retrying.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")

@@ -1,14 +1,13 @@
 """The `evenodds` command. Only the chosen command's module is imported, which keeps start-up short."""
 
 import argparse
-import errno
 import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from evenodds import __version__
-from evenodds.errors import EvenoddsError, InputError, PassingError
+from evenodds.errors import explained
 from evenodds.telemetry import switch_off_telemetry
 
 # The module cli/NAME.py has `add_arguments(parser)` and `run(args)`.
@@ -46,13 +45,11 @@ def dispatch(argv: Sequence[str]) -> int:
     args = parser.parse_args(argv)
     try:
         return int(args.run(args) or 0)
-    except EvenoddsError as error:
-        print(error, file=sys.stderr)
-        return error.exit_code
-    except OSError as error:
-        print(error, file=sys.stderr)
-        passing = isinstance(error, ConnectionError | TimeoutError) or error.errno == errno.ENOSPC
-        return (PassingError if passing else InputError).exit_code
+    except Exception as error:
+        if (failure := explained(error)) is None:
+            raise
+        print(failure, file=sys.stderr)
+        return failure.exit_code
     except KeyboardInterrupt:
         return 130
 

@@ -1,0 +1,154 @@
+"""The connection to MLflow: the server in MLFLOW_TRACKING_URI, or else the workspace's own mlruns/."""
+
+import hashlib
+import math
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import mlflow
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run
+from mlflow.exceptions import MlflowException
+
+from evenodds.errors import InputError, PassingError
+from evenodds.files import replacing
+from evenodds.workspace import link_database
+
+# Tags that evenodds puts on runs and model versions carry this version of their layout.
+FORMAT = "1"
+
+_ARTIFACTS = "/mlruns/artifacts/"
+_PATH_COLUMNS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
+
+
+@dataclass(frozen=True)
+class Store:
+    client: MlflowClient
+    name: str
+    local_root: Path | None
+
+    def experiment(self, suffix: str = "") -> str:
+        """The id of the workspace's experiment, which is created if it is new."""
+        name = self.name + suffix
+        if (found := self.client.get_experiment_by_name(name)) is None:
+            location = None if self.local_root is None else self.local_root.as_uri() + _ARTIFACTS + quote(name)
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            return str(self.client.create_experiment(name, location, tags))
+        if found.lifecycle_stage == "deleted":
+            self.client.restore_experiment(found.experiment_id)
+        return str(found.experiment_id)
+
+    @contextmanager
+    def run(self, name: str, tags: Mapping[str, str], suffix: str = "", status: str = "FINISHED") -> Iterator[Run]:
+        """A new run, which gets `status` only if the block ends well."""
+        run = self.client.create_run(self.experiment(suffix), run_name=name, tags={"evenodds.format": FORMAT, **tags})
+        try:
+            yield run
+        except BaseException:
+            with suppress(Exception):  # the store itself may be what failed
+                self.client.set_terminated(run.info.run_id, "FAILED")
+            raise
+        self.client.set_terminated(run.info.run_id, status)
+
+    def search(self, query: str, suffix: str = "", most: int = 1) -> list[Run]:
+        """The newest runs that match."""
+        found = self.client.get_experiment_by_name(self.name + suffix)
+        return [] if found is None else list(self.client.search_runs([found.experiment_id], query, max_results=most))
+
+    def log(
+        self,
+        run_id: str,
+        params: Mapping[str, object] | None = None,
+        metrics: Mapping[str, float | None] | None = None,
+        step: int = 0,
+    ) -> None:
+        """Log in one batch. An undefined metric is left out, since MLflow's tables would show it as 0."""
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run_id,
+            metrics=[
+                Metric(key, value, now, step)
+                for key, value in (metrics or {}).items()
+                if value is not None and math.isfinite(value)
+            ],
+            params=[Param(key, str(value)[:6000]) for key, value in (params or {}).items()],
+        )
+
+    def link(self, run: Run) -> str:
+        """The run's page. A local store's link works while `mlflow ui` is running in the workspace."""
+        address = urlsplit(self.client.tracking_uri)
+        base = "http://127.0.0.1:5000"
+        if address.scheme in ("http", "https"):
+            base = address._replace(netloc=address.netloc.rpartition("@")[2]).geturl().rstrip("/")
+        return f"{base}/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
+
+
+def safe_key(name: str) -> str:
+    """A name that MLflow accepts for a metric or parameter. One such as `age<=25` would lose its whole batch."""
+    spelt = name.replace("<=", " le ").replace(">=", " ge ").replace("<", " lt ").replace(">", " gt ")
+    plain = " ".join(re.sub(r"[^\w.\- ]|\.\.+", " ", spelt).split()).strip(".")
+    # Two names that differ only in what was dropped must stay apart.
+    return plain if plain == name else f"{plain[:200]} {hashlib.sha256(name.encode()).hexdigest()[:4]}".strip()
+
+
+@contextmanager
+def connect(root: Path, name: str) -> Iterator[Store]:
+    """The store, with MLflow's own errors turned into messages."""
+    remote = os.environ.get("MLFLOW_TRACKING_URI")
+    try:
+        uri = remote or _local_uri(root.resolve())
+        # Loading a `models:/` address reads the global setting, and setting it writes to the environment.
+        mlflow.set_tracking_uri(uri)
+        yield Store(MlflowClient(uri), name, None if remote else root.resolve())
+    except (MlflowException, sqlite3.OperationalError) as error:
+        reason = str(error).splitlines()[0]
+        if password := urlsplit(remote or "").password:
+            reason = reason.replace(password, "***")
+        refused = isinstance(error, MlflowException) and error.get_http_status_code() in (401, 403, 404)
+        raise (InputError if refused else PassingError)(f"MLflow could not be used: {reason[:400]}") from None
+    finally:
+        if not remote:
+            mlflow.set_tracking_uri(None)
+
+
+def _local_uri(root: Path) -> str:
+    database = root / "mlruns" / "mlflow.db"
+    with FileLock(database.with_suffix(".lock")):
+        if not database.exists():
+            _create(database)
+        _follow_move(database, root)
+        link_database(root)
+    return f"sqlite:///{quote(str(database))}"
+
+
+def _create(database: Path) -> None:
+    """Build the tables aside: a database killed halfway through its migrations could never be opened again."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with replacing(database) as draft:
+        artifacts = database.parent.parent.as_uri() + _ARTIFACTS
+        SqlAlchemyStore(f"sqlite:///{quote(str(draft))}", artifacts).engine.dispose()
+
+
+def _follow_move(database: Path, root: Path) -> None:
+    """MLflow records absolute paths. Point them here, so that a moved or copied workspace uses its own files."""
+    here = {"root": root.as_uri(), "mark": _ARTIFACTS}
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        for table, column in _PATH_COLUMNS.items():
+            moved = f"instr({column}, :mark) > 0 AND instr({column}, :root || :mark) != 1"
+            if connection.execute(f"SELECT 1 FROM {table} WHERE {moved} LIMIT 1", here).fetchone():
+                tail = f"substr({column}, instr({column}, :mark))"
+                connection.execute(f"UPDATE {table} SET {column} = :root || {tail} WHERE {moved}", here)
