@@ -9,7 +9,14 @@ from evenodds.lookup import imported
 if TYPE_CHECKING:
     from evenodds.models.vision.classifier import VGG16Classifier
 
-__all__ = ["VGG16Classifier"]
+__all__ = ["CANDIDATES", "VGG16Classifier", "require"]
+
+# What `evenodds init` proposes to compare on images.
+CANDIDATES: dict[str, dict[str, Any]] = {
+    "baseline": {"model": "vgg16", "treatment": "none"},
+    "fairbalance": {"model": "vgg16", "treatment": "fairbalance"},
+    "equalized": {"model": "vgg16", "treatment": "fairbalance", "equalize": True},
+}
 
 
 def require(*modules: str) -> None:
@@ -23,6 +30,6 @@ def require(*modules: str) -> None:
 
 def __getattr__(name: str) -> Any:
     # The ingest stage imports `images` from this package, and must start without scikit-learn.
-    if name not in __all__:
+    if name != "VGG16Classifier":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return imported(f"{__name__}.classifier:{name}")
