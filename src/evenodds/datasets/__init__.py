@@ -11,7 +11,9 @@ from evenodds.lookup import imported, unknown
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["RECIPES", "Recipe", "dataset_files", "read_dataset", "recipe"]
+    from evenodds.dataset import Dataset
+
+__all__ = ["RECIPES", "Recipe", "dataset_files", "load_dataset", "read_dataset", "recipe"]
 
 
 def recipe(name: str) -> Recipe:
@@ -39,3 +41,10 @@ def read_dataset(name: str) -> "pd.DataFrame":
         files = ", ".join(map(str, paths))
         raise InputError(f"Cannot read {name!r} from {files}: {error}. Replace it with the publisher's.") from error
     return table
+
+
+def load_dataset(name: str, sensitive_as_features: bool = True) -> "Dataset":
+    """A data set as the papers use it: each sensitive column is an input, as 0 and 1, unless it is withheld."""
+    from evenodds.datasets.forms import paper_form
+
+    return paper_form(read_dataset(name), recipe(name), sensitive_as_features)
