@@ -1,0 +1,101 @@
+"""evenodds init: look at the data, settle what can be settled, and make a workspace."""
+
+import argparse
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+from evenodds.cli.reading import KeyValues, add_read_arguments
+from evenodds.errors import InputError
+
+_IMAGE_CANDIDATES = {
+    "baseline": {"model": "vgg16", "treatment": "none"},
+    "fairbalance": {"model": "vgg16", "treatment": "fairbalance"},
+    "equalized": {"model": "vgg16", "treatment": "fairbalance", "equalize": True},
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the workspace to make")
+    origin = parser.add_mutually_exclusive_group(required=True)
+    origin.add_argument("--data", metavar="SOURCE", help="a file, folder, glob, URL or database URL")
+    origin.add_argument("--dataset", metavar="NAME", help="a built-in data set, such as german or adult-full")
+    several: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+    parser.add_argument("--label", metavar="RULE", help="the outcome: a column, or a rule such as 'score>=10'")
+    parser.add_argument("--favorable", metavar="VALUE", help="the label's favourable value")
+    parser.add_argument("--sensitive", metavar="RULE", help="columns or rules: sex 'age>25' 'race==White'", **several)
+    parser.add_argument("--drop", metavar="COL", help="columns that the model must not see", **several)
+    parser.add_argument("--id", metavar="COL", help="the column that decides a row's side of the split")
+    parser.add_argument("--image", metavar="COL", help="a column of image paths, as the model's only input")
+    parser.add_argument("--allow", metavar="COL", help="inputs to keep although they look like a trap", **several)
+    parser.add_argument("--type", action=KeyValues, default={}, metavar="COL=TYPE", help="number, category or date")
+    add_read_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from evenodds.advice import advise
+    from evenodds.config import parse_settings
+    from evenodds.tasks.scaffold import create_workspace
+
+    root = args.folder.expanduser().resolve()
+    for name in ("params.yaml", "dvc.yaml"):
+        if (root / name).exists():
+            raise InputError(f"{args.folder} already has a {name}, which init never overwrites. Choose another folder.")
+    if root.is_file():
+        raise InputError(f"{args.folder} is a file. Name a folder for the workspace.")
+    advice = advise(parse_settings(_given(args, root)), Path())
+    settings = advice.settings.model_dump(by_alias=True)
+    if args.data:
+        settings["ingest"]["source"] = _seen_from(root, args.data)
+
+    # The topmost folder that this makes, or else the entries that it adds, go again if it fails.
+    made = next((folder for folder in (*reversed(root.parents), root) if not folder.exists()), None)
+    before = set() if made else set(root.iterdir())
+    try:
+        create_workspace(root, parse_settings(settings))
+    except BaseException:
+        for path in [made] if made else set(root.iterdir()) - before:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        raise
+    print(*advice.lines, sep="\n")
+    move = "" if root == Path.cwd() else f"cd {shlex.quote(str(args.folder))} && "
+    print(f"\nThe settings are in {args.folder / 'params.yaml'}. Next: {move}evenodds run")
+
+
+def _given(args: argparse.Namespace, root: Path) -> dict[str, Any]:
+    """The settings that the flags state, on top of a built-in set's own."""
+    from evenodds.datasets import recipe
+
+    ingest: dict[str, Any] = {"dataset": args.dataset, "source": args.data, "query": args.query, "read": args.read}
+    ingest["types"], allow = args.type, args.allow
+    rules = {key: getattr(args, key) for key in ("label", "favorable", "sensitive", "drop", "id", "image")}
+    if args.dataset:
+        chosen = recipe(args.dataset)
+        rules = {key: value or getattr(chosen, key) for key, value in rules.items()}
+        rules["favorable"] = args.favorable if args.label else rules["favorable"]
+        rules["drop"], allow = list(dict.fromkeys([*chosen.drop, *args.drop])), [*chosen.allow, *allow]
+    elif not (args.label and args.sensitive):
+        raise InputError("With --data, give --label and --sensitive, as in: --label hired --sensitive sex 'age>40'.")
+    settings = {"name": re.sub(r"\W+", "-", root.name).strip("-") or "evenodds", "ingest": ingest | rules}
+    train = {"train": {"candidates": _IMAGE_CANDIDATES}} if rules["image"] else {}
+    return {**settings, **train, "validate": {"allow": allow}}
+
+
+def _seen_from(root: Path, source: str) -> str:
+    """A source inside the workspace moves with it. One outside stays where it is, so its path is absolute."""
+    from evenodds.sources.location import Location
+
+    prefix = "sqlite:///" if re.match(r"sqlite:///[^/$]", source) else ""
+    if Location(source).is_url and not prefix:
+        return source
+    # Not resolved: a link such as latest.csv must be followed anew on each run.
+    path = Path(os.path.normpath(Path.cwd() / Path(source.removeprefix(prefix)).expanduser()))
+    if path == root or any(path.is_relative_to(root / "data" / stage) for stage in _STAGES):
+        raise InputError(f"{source} would be mixed up with the workspace's own files. Keep it in another folder.")
+    return prefix + str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+_STAGES = ("ingest", "validate", "weight", "train", "evaluate")

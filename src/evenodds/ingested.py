@@ -1,0 +1,83 @@
+"""The ingest stage's folder: train.parquet, test.parquet, summary.json, schema.json and any images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evenodds.columns import find_column
+from evenodds.dataset import Dataset
+from evenodds.errors import InputError
+from evenodds.files import read_json
+from evenodds.groups import Cells, Groups
+from evenodds.rules import pooled as pool_groups
+from evenodds.schema import Schema
+from evenodds.split import row_keys
+
+__all__ = ["Ingested", "Side", "row_keys"]
+
+FORMAT = 1
+KEY, GROUP, LABEL, IMAGE = RESERVED = ("__key__", "__group__", "__label__", "__image__")
+
+Side = Literal["train", "test"]
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """Rows come in the order of their keys, which is random. The side None is the test rows, then the training rows."""
+
+    folder: Path
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """Counts and names, with no table rows. docs/your-data.md lists its keys."""
+        if not (self.folder / "summary.json").is_file():
+            raise InputError(f"{self.folder} holds no ingested data. Run `evenodds run`, or `dvc pull`.")
+        summary: dict[str, Any] = read_json(self.folder / "summary.json")
+        if summary["format"] != FORMAT:
+            raise InputError(f"{self.folder} has format {summary['format']}, and this evenodds reads {FORMAT}.")
+        return summary
+
+    @cached_property
+    def schema(self) -> Schema:
+        """Of every source column."""
+        return Schema.from_json(read_json(self.folder / "schema.json"))
+
+    def cells(self, side: Side | None, pooled: bool = True) -> Cells:
+        """Both sides have every group. Without `pooled`, each pooled group stands by itself."""
+        codes, labels = (self._column(side, name).to_numpy().astype(np.int64) for name in (GROUP, LABEL))
+        saved = self.summary["groups"]
+        groups = Groups(codes, tuple(saved["attributes"]), tuple(map(tuple, saved["levels"])))
+        return Cells(pool_groups(groups, saved["pooled"]) if pooled else groups, labels)
+
+    def dataset(self, side: Side | None, columns: Sequence[str] | None = None) -> Dataset:
+        """The model's inputs, or other `columns`, typed and indexed by row key. Equal rows have equal keys."""
+        stored = [*self.summary["columns"], *[IMAGE] * bool(self.summary["image"])]
+        names = self.summary["features"] if columns is None else [find_column(name, stored) for name in columns]
+        index = pd.Index(self._column(side, KEY).to_numpy(), name="key")
+        features = pd.DataFrame({name: self._values(side, name) for name in names}, index=index, copy=False)
+        pa.default_memory_pool().release_unused()
+        return Dataset(features, self.cells(side))
+
+    def _values(self, side: Side | None, name: str) -> Any:
+        if name == self.summary["image"]:
+            return (f"{self.folder.absolute() / 'images'}/" + self._column(side, IMAGE).to_pandas()).array
+        column = self._column(side, name)
+        if pa.types.is_integer(column.type):  # whole numbers are stored as such, to save space
+            return np.asarray(column.to_numpy(), float)
+        return column.to_pandas().array
+
+    def _column(self, side: Side | None, name: str) -> Any:
+        chunks = []
+        for one in [side] if side else ["test", "train"]:
+            with pq.ParquetFile(self.folder / f"{one}.parquet") as file:
+                # By position: Arrow reads a name with a dot as a path into a nested column.
+                position = file.schema_arrow.get_field_index(name)
+                chunks.append(file.reader.read_column(position))
+        return pa.chunked_array([chunk for column in chunks for chunk in column.chunks], chunks[0].type)

@@ -1,0 +1,173 @@
+"""Column types and spellings, settled at training and applied unchanged at prediction."""
+
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenodds.arrays import Bools, Floats
+from evenodds.columns import column_named, find_column
+from evenodds.errors import InputError
+from evenodds.values import (
+    EXACT,
+    LOCAL_DATE,
+    Arrow,
+    Distinct,
+    as_arrow,
+    dates_of,
+    fold,
+    matches,
+    numbers_of,
+    plain_dates,
+    plain_numbers,
+    quoted,
+    stray_error,
+)
+
+Kind = Literal["number", "category", "date", "text"]
+
+_MOST_SPELLINGS = 1000
+_SAMPLE_ROWS = 2000
+THREADS = min(pa.cpu_count(), 4)  # each one holds a column's working copies
+
+
+@dataclass(frozen=True)
+class Column:
+    """`text` is for values that hardly repeat, such as ids: it keeps no spellings."""
+
+    kind: Kind
+    spellings: tuple[str, ...] = ()
+
+    def read(self, name: str, values: Any) -> Any:
+        if self.kind == "number":
+            return numbers_of(name, values)
+        if self.kind == "date":
+            return dates_of(name, values)
+        distinct = Distinct.of(values)
+        if self.kind == "text":
+            return _texts(distinct)
+        distinct, known = distinct.merged(), pa.array(self.spellings, pa.string())
+        spellings = pc.coalesce(known.take(pc.index_in(distinct.keys, fold(known))), distinct.texts)
+        return _categories(Distinct(distinct.codes, spellings))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Each column's type. A typed table holds float64, datetime64 (UTC), categorical and str columns."""
+
+    columns: dict[str, Column]
+
+    @classmethod
+    def settle(
+        cls, table: pd.DataFrame, types: Mapping[str, Kind] | None = None, unused: Collection[str] = ()
+    ) -> tuple["Schema", pd.DataFrame]:
+        """The types that a raw table's values show, unless given in `types`, and the typed table.
+
+        A stray word among numbers or dates is refused, except in the `unused` columns.
+        """
+        kinds = {find_column(name, table): kind for name, kind in (types or {}).items()}
+        index, raw = table.index, {name: as_arrow(values) for name, values in table.items()}
+        del table  # a caller that kept no reference gets each raw column freed as it is typed
+
+        def settle_one(name: Any) -> tuple[Column, Any]:
+            return _settle(name, raw.pop(name), kinds.get(name), name in unused)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            names = list(raw)
+            settled = dict(zip(map(str, names), pool.map(settle_one, names), strict=True))
+        typed = pd.DataFrame({name: values for name, (_, values) in settled.items()}, index=index, copy=False)
+        return cls({name: column for name, (column, _) in settled.items()}), typed
+
+    def select(self, names: Iterable[str]) -> "Schema":
+        found = [find_column(name, self.columns) for name in names]
+        return Schema({name: self.columns[name] for name in found})
+
+    def apply(self, table: pd.DataFrame) -> pd.DataFrame:
+        """This schema's columns of a raw or typed table, typed as at training. New categories pass through."""
+        found = {name: column_named(name, table.columns) for name in self.columns}
+        if absent := [name for name, match in found.items() if match is None]:
+            raise InputError(
+                f"The data lacks the column{'s' * (len(absent) > 1)} {quoted(*absent)}, which training had. "
+                f"It has {quoted(*table.columns) or 'no columns'}."
+            )
+        if repeated := [name for name in table.columns[table.columns.duplicated()] if name in found.values()]:
+            raise InputError(f"The data has the column {quoted(repeated[0])} more than once. Keep one.")
+        typed = {name: column.read(name, table[found[name]]) for name, column in self.columns.items()}
+        return pd.DataFrame(typed, index=table.index, copy=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: {"kind": column.kind, "spellings": column.spellings} for name, column in self.columns.items()}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
+        return cls({name: Column(column["kind"], tuple(column["spellings"])) for name, column in saved.items()})
+
+
+def _settle(name: str, array: Arrow, kind: Kind | None, unused: bool) -> tuple[Column, Any]:
+    if kind not in (None, "category"):
+        return Column(kind), Column(kind).read(name, array)
+    if kind is None:
+        if (numbers := plain_numbers(array)) is not None and not _long_ids(numbers):
+            return Column("number"), numbers
+        if (dates := plain_dates(array)) is not None:
+            return Column("date"), dates
+    distinct = Distinct.of(array)
+    if kind is None:
+        if settled := _settle_untidy(name, distinct, unused):
+            return settled
+        if len(distinct.texts) > max(50, distinct.counts.sum() / 2):
+            return Column("text"), _texts(distinct)
+    distinct = distinct.merged()
+    commonest = np.sort(np.argsort(-distinct.counts, kind="stable")[:_MOST_SPELLINGS])
+    return Column("category", tuple(distinct.texts.take(commonest).to_pylist())), _categories(distinct)
+
+
+def _settle_untidy(name: str, distinct: Distinct, unused: bool) -> tuple[Column, Any] | None:
+    """The column as numbers or dates if most of its values are such, once cleaned."""
+    if not len(distinct.texts):
+        return Column("number"), np.full(len(distinct.codes), np.nan)
+    way_out = f" If the values are categories, say so: --type {name}=category, or ingest.types in params.yaml."
+    present = distinct.codes[distinct.codes >= 0]
+    sample = Distinct.of(distinct.texts.take(present[:: len(present) // _SAMPLE_ROWS + 1]))
+    numbers, strays = sample.numbers()
+    if _mostly(sample, ~np.isnan(numbers), strays):
+        numbers, strays = distinct.numbers()
+        if not strays.any() and not _long_ids(numbers):
+            return Column("number"), distinct.spread(numbers, np.nan)
+        # A short scale with a worded step (0, 1, 2, 3+) is meant as categories.
+        scale = (~strays).sum() <= 12 and distinct.counts[strays].min(initial=len(present)) >= max(5, len(present) / 50)
+        if strays.any() and not (unused or scale):
+            raise stray_error(name, "number", distinct, strays, way_out)
+        return None
+    dates, strays = sample.dates()
+    if _mostly(sample, ~np.isnat(dates) | matches(sample.texts, LOCAL_DATE), strays):
+        dates, strays = distinct.dates()
+        if not strays.any():
+            return Column("date"), distinct.spread(dates, "NaT")
+        if not unused:
+            raise stray_error(name, "date", distinct, strays, way_out)
+    return None
+
+
+def _mostly(sample: Distinct, fitting: Bools, strays: Bools) -> bool:
+    return bool(sample.counts[fitting].sum() > sample.counts[strays & ~fitting].sum())
+
+
+def _long_ids(numbers: Floats) -> bool:
+    """Whether most values have more digits than a float keeps, as only identifiers do."""
+    long = np.count_nonzero((numbers >= EXACT) & (numbers < 1e30))
+    return bool(long and long > np.count_nonzero(np.abs(numbers) < EXACT))
+
+
+def _categories(distinct: Distinct) -> Any:
+    categories = pd.CategoricalDtype(pd.Index(pd.array(distinct.texts, dtype="str")))
+    return pd.Categorical.from_codes(distinct.codes, dtype=categories, validate=False)
+
+
+def _texts(distinct: Distinct) -> Any:
+    return pd.array(distinct.texts.take(pa.array(distinct.codes, mask=distinct.codes < 0)), dtype="str")

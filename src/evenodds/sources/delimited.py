@@ -1,0 +1,90 @@
+"""CSV and its relatives, read as text by Arrow."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from evenodds.errors import InputError
+from evenodds.sources.layout import find_header
+from evenodds.sources.options import ReadOptions
+
+SAMPLE_ROWS = 200
+_BLOCK_BYTES = 1 << 22
+
+
+def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
+    with pa.input_stream(path) as stream:
+        head = stream.read(_BLOCK_BYTES)
+    text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    if "\0" in text:
+        raise UnicodeError
+    lines = list(islice(io.StringIO(text, newline=""), SAMPLE_ROWS + (options.skip or 0)))
+    delimiter = options.delimiter or _delimiter(lines[options.skip or 0 :])
+    parser = csv.reader(lines, delimiter=delimiter)
+    rows, ends = [], [0]
+    for row in parser:
+        rows.append(row)
+        ends.append(parser.line_num)
+    names, start = find_header(name, rows, options)
+    above = len("".join(lines[: ends[start]]).encode()) + 3 * head.startswith(codecs.BOM_UTF8)
+    texts = dict.fromkeys(names, pa.string())
+    yield pa.schema(texts, metadata={"delimiter": delimiter}).empty_table()
+    if not head[above:].strip():
+        return
+    ragged: list[Any] = []
+
+    def on_ragged(row: Any) -> str:
+        if row.text.replace(delimiter, "").strip():
+            ragged.append(row)
+        return "error" if ragged else "skip"
+
+    with pa.input_stream(path) as stream:
+        stream.read(above)
+        try:
+            for batch in pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+                pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=["", "?", "NA"]),
+            ):
+                yield pa.table(batch).replace_schema_metadata({"delimiter": delimiter})
+        except pa.ArrowInvalid as error:
+            if ragged:
+                raise _ragged_error(name, ragged[0], delimiter) from None
+            raise (UnicodeError() if "UTF8" in str(error) else error) from None
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that gives most lines the same number of fields, and then the most fields."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = [row for row in csv.reader(lines, delimiter=delimiter) if any(row)]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # Excel's way to say it
+        return declared[1]
+    best = max("\t;|,", key=fit)
+    filled = sum(bool(line.strip()) for line in lines)
+    return best if fit(best)[0] else " " if filled > 1 and fit(" ")[0] == filled else ","
+
+
+def _ragged_error(name: str, row: Any, delimiter: str) -> InputError:
+    cause = (
+        "The file may be cut short or still being written; otherwise complete or remove that row."
+        if row.actual_columns < row.expected_columns
+        else f"Put a value that holds {delimiter!r} in double quotes, or name the separator (--read delimiter=';')."
+    )
+    return InputError(
+        f"{name}: data row {row.number:,} has {row.actual_columns} fields, and the header has "
+        f"{row.expected_columns}. {cause}"
+    )

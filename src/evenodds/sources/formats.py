@@ -1,0 +1,198 @@
+"""One local file of any format, as a series of Arrow tables."""
+
+import csv
+import io
+import json
+import lzma
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenodds.errors import InputError, PassingError
+from evenodds.lookup import unknown
+from evenodds.sources.delimited import SAMPLE_ROWS, read_delimited
+from evenodds.sources.layout import check_width, find_header, unique_names
+from evenodds.sources.location import COMPRESSIONS, format_of
+from evenodds.sources.options import ReadOptions
+from evenodds.values import as_arrow, is_text, mask
+
+BATCH_ROWS = 100_000
+MAX_WHOLE_BYTES = 200 * 2**20  # for a workbook or a JSON array, which cannot be read in pieces
+
+_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error, zipfile.BadZipFile, lzma.LZMAError, zlib.error)
+
+
+def read_file(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
+    """The first table has the file's columns, even if it has no rows."""
+    before = path.stat()
+    try:
+        with ExitStack() as stack:
+            kind, plain = _unpacked(name, path, options, stack)
+            for table in _READERS[kind](name, plain, options):
+                yield _without_blank_rows(table) if kind in ("csv", "excel") else table
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not {options.encoding.upper()} text. Save it as UTF-8, or name its encoding "
+            "(--read encoding=cp1252 for Windows, encoding=utf-16 for Excel's Unicode text)."
+        ) from None
+    except _DAMAGE as error:
+        if getattr(error, "errno", None):  # the machine's fault, such as a full disk, and not the file's
+            raise
+        reason = str(error).splitlines()[0].rstrip(".")[:200]
+        raise InputError(f"Cannot read {name}: {reason}. It may be cut short or still being written.") from None
+    after = path.stat()
+    if path.is_file() and (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+        raise PassingError(f"{name} changed while it was being read. Try again when it is complete.")
+
+
+def _unpacked(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> tuple[str, Path]:
+    """The format, and a file that Arrow can open by itself: a temporary copy where need be."""
+
+    def copy(stream: IO[Any], suffix: str, encoding: str | None = None) -> Path:
+        target = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="evenodds-")), "table" + suffix)
+        with stream, target.open("w", encoding=encoding, newline="") if encoding else target.open("wb") as out:
+            shutil.copyfileobj(stream, out)
+        return target
+
+    kind, suffix = options.format or format_of(path.name), path.suffix.lower()
+    if not path.is_file() or (suffix != path.suffix and suffix in COMPRESSIONS):  # a pipe, or .GZ
+        path = copy(path.open("rb"), suffix)
+    if suffix == ".zip":
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        members = [member for member in archive.namelist() if format_of(member) and "__MACOSX" not in member]
+        if len(members) != 1:
+            raise InputError(f"{name} holds {len(members)} tables, not one. Unpack it and name a file or the folder.")
+        kind, path = options.format or format_of(members[0]), copy(archive.open(members[0]), "")
+    elif suffix == ".xz":
+        path = copy(lzma.open(path), "")  # noqa: SIM115
+    with path.open("rb") as file:
+        start = file.read(4)
+    if not start:
+        raise InputError(f"{name} is empty. If it is still being written, try again when it is complete.")
+    if start in _SIGNATURES:
+        return _SIGNATURES[start], path
+    kind = kind or ("json" if start.startswith((b'{"', b"[{")) else "csv")
+    if kind in ("csv", "json") and options.encoding != "utf-8":
+        path = copy(io.TextIOWrapper(pa.input_stream(path), options.encoding, newline=""), "", "utf-8")
+    elif kind in ("parquet", "excel") and path.suffix in COMPRESSIONS:
+        path = copy(pa.input_stream(path), "")
+    return kind, path
+
+
+def _read_parquet(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
+        check_width(name, len(file.schema_arrow))
+        yield _flat(file.schema_arrow.empty_table())
+        for batch in file.iter_batches(BATCH_ROWS):
+            yield _flat(pa.table(batch))
+
+
+def _read_excel(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    _check_size(name, path.stat().st_size, "a workbook")
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        if options.sheet is not None and options.sheet not in book.sheet_names:
+            raise unknown("sheet", options.sheet, book.sheet_names)
+        sheets = [book.get_sheet_by_name(title) for title in ([options.sheet] if options.sheet else book.sheet_names)]
+    except CalamineError as error:
+        raise OSError(str(error)) from None
+    tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
+    if len(tables) > 1:
+        titles = ", ".join(repr(sheet.name) for sheet in tables)
+        raise InputError(f"{name} has several sheets with data: {titles}. Name one (--read sheet=NAME).")
+    rows = tables[0].to_python(skip_empty_area=False)
+    margin = tables[0].start[1] if tables[0].start else 0
+    head = [
+        [str(cell).removesuffix(".0") for cell in row[margin:]] for row in rows[: SAMPLE_ROWS + (options.skip or 0)]
+    ]
+    names, start = find_header(name, head, options)
+    cells = ([None if row[i] == "" else row[i] for row in rows[start:]] for i in range(margin, margin + len(names)))
+    yield pa.table([as_arrow(column) for column in cells], names)
+
+
+def _read_json(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
+    """JSON Lines, or one array of objects."""
+    import pyarrow.json
+
+    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as file:
+        done = 0
+        while lines := file.readlines(1 << 23):
+            text = "".join(lines)
+            if not done and text.lstrip().startswith("["):
+                text += file.read(MAX_WHOLE_BYTES)
+                _check_size(name, len(text), "a JSON array")
+                yield _records(name, [text], 0)
+                return
+            try:
+                whole = pyarrow.json.ReadOptions(use_threads=False, block_size=4 * len(text))
+                yield _flat(pyarrow.json.read_json(pa.BufferReader(text.encode()), whole))
+            except pa.ArrowInvalid:  # a key holds both numbers and text, or a line is broken
+                yield _records(name, lines, done)
+            done += len(lines)
+
+
+def _records(name: str, lines: list[str], done: int) -> pa.Table:
+    records: list[Any] = []
+    for number, line in enumerate(lines, done + 1):
+        try:
+            parsed = json.loads(line) if line.strip() else []
+        except json.JSONDecodeError as error:
+            where = f"{name}, line {number + line.count(chr(10), 0, min(error.pos, len(line) - 1)):,}"
+            raise InputError(f"{where} is not JSON ({error.msg}). The file may be cut short.") from None
+        found = parsed if isinstance(parsed, list) else [parsed]
+        if not all(isinstance(record, dict) for record in found):
+            raise InputError(f'{name}, line {number:,}: each row must be a JSON object, such as {{"age": 30}}.')
+        records += found
+    rows = [dict(_leaves(record)) for record in records]
+    keys = list({key: None for row in rows for key in row})
+    return pa.table([as_arrow([row.get(key) for row in rows]) for key in keys], unique_names(keys))
+
+
+def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """With each field of a nested object as a column (`address.city`), and without pandas' row numbers."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    table = table.rename_columns(unique_names(table.column_names))
+    return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    rows = pd.RangeIndex(len(table)).to_numpy()
+    for column in table.columns:
+        if not len(rows):
+            return table
+        cells = column if len(rows) == len(table) else column.take(rows)
+        blank = pc.fill_null(pc.utf8_is_space(cells), True) if is_text(cells.type) else cells.is_null()
+        rows = rows[mask(blank)]
+    return table.filter(~pd.RangeIndex(len(table)).isin(rows)) if len(rows) else table
+
+
+def _check_size(name: str, size: int, kind: str) -> None:
+    if size > MAX_WHOLE_BYTES:
+        raise InputError(f"{name} is over {MAX_WHOLE_BYTES >> 20} MB, the limit for {kind}. Save it as CSV or Parquet.")
+
+
+_READERS = {"csv": read_delimited, "parquet": _read_parquet, "excel": _read_excel, "json": _read_json}

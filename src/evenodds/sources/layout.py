@@ -1,0 +1,82 @@
+"""Finding the header among the first rows of a text file or a sheet."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from evenodds.errors import InputError
+from evenodds.sources.options import ReadOptions
+from evenodds.values import MISSING
+
+MAX_COLUMNS = 2000
+
+_FIGURE = re.compile(r"[+-]?[.,]?\d[\d.,:/ T-]*([eE][+-]?\d+)?")
+
+
+def find_header(name: str, rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[list[str], int]:
+    """The column names, and the position among `rows` at which the data starts."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled[options.skip or 0 :]):
+        raise InputError(f"{name} is empty. If it is still being written, try again when it is complete.")
+    start = _first_table_row(rows, filled) if options.skip is None else options.skip
+    while not filled[start]:
+        start += 1
+    first = [cell.strip() for cell in rows[start]]
+    check_width(name, len(first))
+    if options.names and len(options.names) != len(first):
+        raise InputError(f"{name} has {len(first)} columns, but the read option names lists {len(options.names)}.")
+    header = options.header
+    if header is None:
+        header = not _is_data(first, [row for row in rows[start + 1 :] if len(row) == len(first)])
+        if not header and not options.names:
+            raise InputError(
+                f"{name} seems to have no header: its first row looks like data. Name the columns "
+                "(--read names=age,sex,...), or number them as column_1 and so on (--read header=false). "
+                "If that row is the header, say so (--read header=true)."
+            )
+    numbered = [f"column_{number}" for number in range(1, len(first) + 1)]
+    return unique_names(options.names or (first if header else numbered)), start + header
+
+
+def unique_names(names: Sequence[object]) -> list[str]:
+    """Trimmed names. A blank one becomes `unnamed_3`, by its position, and a second `age` becomes `age.1`."""
+    tidy = [" ".join(str(name).split()) or f"unnamed_{number}" for number, name in enumerate(names, 1)]
+    taken, result = set(tidy), dict[str, None]()
+    for name in tidy:
+        if name in result:
+            name = next(new for count in range(1, len(tidy) + 1) if (new := f"{name}.{count}") not in taken)
+            taken.add(name)
+        result[name] = None
+    return list(result)
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
+
+
+def _first_table_row(rows: Sequence[Sequence[str]], filled: list[int]) -> int:
+    """Titles and notes above a table are narrower than its rows, or padded with empty cells."""
+    widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count)
+    width = max(widths, key=lambda width: (widths[width], width))
+    usual = sorted(count for row, count in zip(rows, filled, strict=True) if count and len(row) == width)
+    typical = usual[len(usual) // 2]
+    return next(i for i, count in enumerate(filled) if count > typical / 2 and (count > 2 or len(rows[i]) >= width))
+
+
+def _is_data(first: list[str], body: list[Sequence[str]]) -> bool:
+    """A header has words above figures, and names that do not recur below."""
+    alike = unlike = recurring = 0
+    for position, cell in enumerate(first):
+        below = [text for row in body if (text := row[position].strip()).lower() not in MISSING]
+        if not below or cell.lower() in MISSING:
+            continue
+        if sum(bool(_FIGURE.fullmatch(text)) for text in below) > len(below) / 2:
+            if not _FIGURE.fullmatch(cell):
+                return False
+            alike += 1
+        elif cell in below:
+            recurring += 1
+        elif len(set(below)) <= len(below) / 2:
+            unlike += 1
+    return recurring > unlike or (alike > 0 and unlike == 0)

@@ -1,0 +1,113 @@
+"""Rewrites a file's local notation (1.234,5 and 31/12/2024) into the one that all later code reads.
+
+These belong to the file and not to the model's schema: a model trained on one export must read another.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenodds.errors import InputError
+from evenodds.sources.options import ReadOptions
+from evenodds.values import LOCAL_DATE, Arrow, as_text, fold, is_number, is_text, mask, matches, quoted
+
+_SAMPLE_ROWS = 5000
+_SIGNS = r"[\s\p{Zs}\p{Sc}%()+−-]*"
+_FIGURE = rf"^{_SIGNS}[.,]?\d[\d.,'\s\p{{Zs}}]*([eE][+-]?\d+)?{_SIGNS}$"
+_EITHER = rf"^{_SIGNS}[1-9]\d{{0,2}}[.,]\d{{3}}{_SIGNS}$"
+_WRITTEN_WITH = {
+    mark: rf"^{_SIGNS}(\d*|[1-9]\d{{0,2}}([{other}'\s\p{{Zs}}]\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?{_SIGNS}$"
+    for mark, other in (".,", ",.")
+}
+
+
+@dataclass
+class Notation:
+    """Decides each text column's notation from the first rows in which it has values, and keeps to that."""
+
+    name: str
+    options: ReadOptions
+    decided: set[str] = field(default_factory=set)
+    commas: set[str] = field(default_factory=set)
+    dayfirst: dict[str, bool | None] = field(default_factory=dict)
+    marks: set[str] = field(default_factory=set)  # the decimal marks that the file has shown
+
+    def rewrite(self, table: pa.Table) -> pa.Table:
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        if self.options.missing:
+            columns = {name: self._without_markers(column) for name, column in columns.items()}
+        texts = {name: column for name, column in columns.items() if is_text(column.type)}
+        if new := {n: c for n, c in texts.items() if n not in self.decided and c.null_count < len(c)}:
+            self._decide(new, (table.schema.metadata or {}).get(b"delimiter") == b";")
+        for name in self.commas & texts.keys():
+            columns[name] = _with_points(texts[name])
+        self._order_dates({name: texts[name] for name in self.dayfirst if name in texts})
+        for name, dayfirst in self.dayfirst.items():
+            if name in texts and dayfirst is not None:
+                columns[name] = _in_iso(texts[name], dayfirst)
+        return pa.table(columns) if columns else table
+
+    def _without_markers(self, column: Arrow) -> Arrow:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if not (is_text(column.type) or is_number(column.type)):
+            return column
+        values = pc.unique(column)
+        markers = values.filter(pc.is_in(fold(as_text(values)), fold(pa.array(self.options.missing))))
+        return pc.if_else(pc.is_in(column, markers), None, column) if len(markers) else column
+
+    def _decide(self, columns: dict[str, Arrow], semicolons: bool) -> None:
+        self.decided |= columns.keys()
+        shown: dict[str, set[str]] = {}
+        doubtful: dict[str, str] = {}
+        for name, column in columns.items():
+            present = column.drop_null()
+            sample = pc.utf8_trim_whitespace(present.take(np.arange(0, len(present), len(present) // _SAMPLE_ROWS + 1)))
+            if not len(sample := sample.filter(matches(sample, r"^\PL*\d"))):
+                continue
+            if matches(sample, LOCAL_DATE).mean() > 0.5:
+                self.dayfirst[name] = self.options.dayfirst
+            elif matches(sample, _FIGURE).mean() > 0.5:
+                point, comma = (matches(sample, _WRITTEN_WITH[mark]) for mark in ".,")
+                shown[name] = {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+                if len(either := sample.filter(matches(sample, _EITHER))):
+                    doubtful[name] = either[0].as_py()
+        self.marks = self.marks.union(*shown.values())
+        for name, own in shown.items():
+            marks = {self.options.decimal} if self.options.decimal else own or self.marks
+            if marks == {","} or (not marks and semicolons and name not in doubtful):
+                self.commas.add(name)
+            elif len(marks) != 1 and name in doubtful and (semicolons or marks):
+                raise InputError(
+                    f"{self.name}: {quoted(doubtful[name])} in column {name!r} could have a decimal mark or a "
+                    "thousands separator. Name the decimal mark (--read decimal=, or --read decimal=.)."
+                )
+
+    def _order_dates(self, columns: dict[str, Arrow]) -> None:
+        """A part above 12 is the day. A column with none follows the file's other dates, or stays as it is."""
+        for name, column in columns.items():
+            if self.dayfirst[name] is None:
+                parts = pc.extract_regex(pc.utf8_trim_whitespace(pc.unique(column)), LOCAL_DATE).drop_null()
+                first, second = (mask(pc.greater(parts.field(i).cast(pa.int8()), 12)).any() for i in (0, 1))
+                self.dayfirst[name] = None if first == second else bool(first)
+        if len(orders := set(self.dayfirst.values()) - {None}) == 1:
+            self.dayfirst = dict.fromkeys(self.dayfirst, orders.pop())
+
+
+def _with_points(column: Arrow) -> Arrow:
+    if not mask(pc.match_substring(column, ".")).any() and not mask(pc.match_substring(column, ",")).any():
+        return column
+    swapped = pc.replace_substring(pc.replace_substring(column, ".", ""), ",", ".")
+    return pc.if_else(matches(column, _WRITTEN_WITH[","]), swapped, column)
+
+
+def _in_iso(column: Arrow, dayfirst: bool) -> Any:
+    column = pc.replace_substring_regex(
+        pc.utf8_trim_whitespace(column), LOCAL_DATE, r"\3-\2-\1\4" if dayfirst else r"\3-\1-\2\4"
+    )
+    for short, full in ((r"^([0-4]\d-\d\d?-)", r"20\1"), (r"^([5-9]\d-\d\d?-)", r"19\1")):
+        column = pc.replace_substring_regex(column, short, full)
+    return column

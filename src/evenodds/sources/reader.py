@@ -1,0 +1,151 @@
+"""Any source as raw pandas tables: a text file's cells stay text until a schema or a rule reads them."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenodds.columns import column_named, find_column
+from evenodds.errors import InputError
+from evenodds.sources.formats import BATCH_ROWS, read_file
+from evenodds.sources.layout import check_width
+from evenodds.sources.location import Location, format_of
+from evenodds.sources.notation import Notation
+from evenodds.sources.options import ReadOptions
+from evenodds.values import Arrow, as_text, is_number, is_text, quoted
+
+MAX_CELLS = 10**9
+_BATCH_CELLS = 30 * BATCH_ROWS
+
+
+def read_table(
+    source: str | Path, *, query: str | None = None, options: Mapping[str, Any] | None = None, root: Path = Path()
+) -> pd.DataFrame:
+    """All rows of a file, folder, glob, URL or database query. A source with no rows is refused."""
+    repetitive: dict[str, bool] = {}
+    tables, cells = [], 0
+    for table in _tables(Location(str(source), root), query, ReadOptions.of(options)):
+        if (cells := cells + table.num_rows * table.num_columns) > MAX_CELLS:
+            raise InputError(f"{source} has over {MAX_CELLS:,} cells (rows × columns), the limit. Take a sample.")
+        if len(table):
+            tables.append(_compact(table, repetitive))
+    if not tables:
+        raise InputError(f"{source} is empty: it has no rows. If it is still being written, try again later.")
+    return _frame(tables)
+
+
+def read_batches(
+    source: str | Path,
+    *,
+    query: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    root: Path = Path(),
+    columns: Sequence[str] | None = None,
+) -> Iterator[pd.DataFrame]:
+    """The rows of `read_table` in order, in bounded memory, indexed from 0 throughout.
+
+    A source with a header and no rows gives one empty batch. Damage is raised when it is reached.
+    """
+    done, names = 0, None
+    for tables in _gathered(_tables(Location(str(source), root), query, ReadOptions.of(options))):
+        frame = _frame(tables)
+        if names is None:
+            names = list(frame) if columns is None else [find_column(name, frame) for name in dict.fromkeys(columns)]
+        # A key of JSON Lines may be absent from a whole batch.
+        frame = frame.reindex(columns=names if columns is not None else list(dict.fromkeys([*names, *frame])))
+        yield frame.set_axis(pd.RangeIndex(done, done := done + len(frame)))
+
+
+def _tables(location: Location, query: str | None, options: ReadOptions) -> Iterator[pa.Table]:
+    if query or location.is_database:
+        from evenodds.sources.sql import read_query
+
+        yield from map(Notation(location.source, options).rewrite, read_query(location, query))
+        return
+    first: tuple[str, list[str]] | None = None
+    for name, path in location.parts():
+        tables = read_file(name, path, options)
+        opening = next(tables, pa.table({}))
+        first = first or (name, opening.column_names)
+        renamed = {own: column_named(own, first[1]) or own for own in opening.column_names}
+        if (odd := set(renamed.values()) ^ set(first[1])) and (options.format or format_of(name)) != "json":
+            raise InputError(
+                f"{name} and {first[0]} must have the same columns, but only one has {quoted(*sorted(odd))}."
+            )
+        notation = Notation(name, options)
+        for table in chain([opening], tables):
+            check_width(name, table.num_columns)
+            table = notation.rewrite(table)
+            table = table.rename_columns([renamed.get(own, own) for own in table.column_names])
+            yield table if name == location.source else _with_partitions(table, name)
+
+
+def _with_partitions(table: pa.Table, name: str) -> pa.Table:
+    """Spark and Arrow move a column into the names of a table's folders: year=2024/part-0.parquet."""
+    for key, value in re.findall(r"([^/=]+)=([^/]*)/", Path(name).as_posix()):
+        if key not in table.column_names:
+            cell = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value), pa.string())
+            table = table.append_column(key, pa.repeat(cell, len(table)))
+    return table
+
+
+def _gathered(tables: Iterable[pa.Table]) -> Iterator[list[pa.Table]]:
+    waiting: list[pa.Table] = []
+    rows, given = 0, False
+    for table in tables:
+        waiting.append(table)
+        rows += len(table)
+        if rows >= BATCH_ROWS or rows * table.num_columns >= _BATCH_CELLS:
+            yield waiting
+            waiting, rows, given = [], 0, True
+    if rows or not given:
+        yield waiting
+
+
+def _compact(table: pa.Table, repetitive: dict[str, bool]) -> pa.Table:
+    """With the text columns that repeat their values stored as codes."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for name, column in columns.items():
+        if is_text(column.type) and column.null_count < len(column):
+            if name not in repetitive:
+                repetitive[name] = pc.count_distinct(column).as_py() <= len(column) / 4
+            if repetitive[name]:
+                columns[name] = column.dictionary_encode()
+    return pa.table(columns)
+
+
+def _frame(tables: list[pa.Table]) -> pd.DataFrame:
+    names = list(dict.fromkeys(name for table in tables for name in table.column_names))
+    tables = [table for table in tables if len(table)] or tables[:1]
+    pieces = [(len(table), dict(zip(table.column_names, table.columns, strict=True))) for table in tables]
+    columns = {}
+    for name in names:
+        column = _joined(
+            [piece[name] if name in piece else pa.chunked_array([pa.nulls(rows)]) for rows, piece in pieces]
+        )
+        coded = pa.types.is_dictionary(column.type)
+        columns[name] = column.to_pandas().array if coded else pd.arrays.ArrowExtensionArray(column)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _joined(pieces: list[Arrow]) -> Arrow:
+    """One column from pieces whose types may differ, as between parts or batches of JSON."""
+    kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
+    kind = next(iter(kinds))
+    if len(kinds) > 1 and all(map(is_number, kinds)):
+        kind = pa.float64()
+        pieces = [as_text(piece) if pa.types.is_decimal(piece.type) else piece for piece in pieces]
+    elif len(kinds) > 1 or pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        kind = pa.string()
+        pieces = [as_text(piece) for piece in pieces]
+    same = (
+        [pa.nulls(len(piece), kind)] if piece.null_count == len(piece) else piece.cast(kind, safe=False).chunks
+        for piece in pieces
+    )
+    return pa.chunked_array(list(chain.from_iterable(same)), kind)
