@@ -37,7 +37,7 @@ def read_dataset(name: str) -> "pd.DataFrame":
         table: pd.DataFrame = imported(recipe(name).reader)(*paths)
     except InputError:
         raise
-    except (ValueError, KeyError, EOFError) as error:
+    except (ValueError, KeyError, EOFError, OSError) as error:
         files = ", ".join(map(str, paths))
         raise InputError(f"Cannot read {name!r} from {files}: {error}. Replace it with the publisher's.") from error
     return table

@@ -28,11 +28,8 @@ def row_blocks(X: Matrix, size: int) -> Iterator[tuple[slice, Matrix]]:
     for start in range(0, X.shape[0], size):
         stop = min(start + size, X.shape[0])
         if sparse.issparse(X):
-            # Slicing and the constructor both copy.
-            block = sparse.csr_array((stop - start, X.shape[1]), dtype=X.dtype)
-            stored = slice(X.indptr[start], X.indptr[stop])
-            block.data, block.indices = X.data[stored], X.indices[stored]
-            block.indptr = X.indptr[start : stop + 1] - X.indptr[start]
+            stored, offsets = slice(X.indptr[start], X.indptr[stop]), X.indptr[start : stop + 1] - X.indptr[start]
+            block = _filled(sparse.csr_array((stop - start, X.shape[1])), X.data[stored], X.indices[stored], offsets)
         else:
             block = X[start:stop]
         yield slice(start, stop), block
@@ -44,6 +41,16 @@ def margins(X: Matrix, coefficients: Floats) -> Floats:
     for rows, block in row_blocks(X, _block_rows(X)):
         scores[rows] = block @ coefficients[:-1] + coefficients[-1]
     return scores
+
+
+def _filled(empty: Matrix, data: Floats, indices: Ints, indptr: Ints) -> Matrix:
+    # SciPy's slicing, transposing and constructors all copy an array that is a small part of a larger one.
+    empty.data, empty.indices, empty.indptr = data, indices, indptr
+    return empty
+
+
+def _transposed(X: Matrix) -> Matrix:
+    return _filled(sparse.csc_array(X.shape[::-1]), X.data, X.indices, X.indptr) if sparse.issparse(X) else X.T
 
 
 def _block_rows(X: Matrix) -> int:
@@ -59,7 +66,7 @@ class _Problem:
     weights: Floats
 
     def __post_init__(self) -> None:
-        self._blocks = [(rows, block, block.T) for rows, block in row_blocks(self.X, _block_rows(self.X))]
+        self._blocks = [(rows, block, _transposed(block)) for rows, block in row_blocks(self.X, _block_rows(self.X))]
         self._errors = np.empty(len(self.signs))  # the chance of the wrong label, at the last point evaluated
 
     def evaluate(self, point: Floats) -> tuple[float, Floats]:

@@ -19,7 +19,7 @@ def fairway(training: TrainingSet, rows: Treated, rng: np.random.Generator) -> T
         values = np.flatnonzero(np.bincount(attribute.codes))
         for value in values:
             members = np.flatnonzero(attribute.codes == value)
-            if np.ptp(labels[members]) == 0:
+            if labels[members].min() == labels[members].max():
                 raise InputError(
                     f"All {len(members):,} rows of the group {attribute.names[value]!r} have the same label, so "
                     "fairway cannot fit a model to it. Merge it with another group, or add rows."
