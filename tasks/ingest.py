@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evenodds.arrays import Ints
+from evenodds.config import Ingest
 from evenodds.files import write_json
-from evenodds.ingested import GROUP, KEY, LABEL
+from evenodds.ingested import GROUP, KEY, LABEL, Ingested
 from evenodds.intake import Intake, take_in
 from evenodds.summary import summarise
 from evenodds.workspace import Workspace
@@ -21,9 +22,13 @@ _ROW_GROUP = 1 << 20
 
 
 def run(workspace: Workspace) -> None:
-    settings, folder = workspace.settings.ingest, workspace.output("ingest")
-    shutil.rmtree(folder, ignore_errors=True)
-    intake = take_in(settings, workspace.root, folder / "images")
+    shutil.rmtree(workspace.output("ingest"), ignore_errors=True)
+    ingest_into(workspace.settings.ingest, workspace.root, workspace.output("ingest"))
+
+
+def ingest_into(settings: Ingest, root: Path, folder: Path) -> Ingested:
+    """Ingest into an empty or new folder. A relative source starts at `root`."""
+    intake = take_in(settings, root, folder / "images")
     folder.mkdir(parents=True, exist_ok=True)
     pa.default_memory_pool().release_unused()
     columns = {str(name): _stored(column) for name, column in intake.table.items()}
@@ -34,6 +39,7 @@ def run(workspace: Workspace) -> None:
             side.result()
     write_json(folder / "schema.json", intake.schema.to_json())
     write_json(folder / "summary.json", summary)  # last, so that it stands for a complete folder
+    return Ingested(folder)
 
 
 def _stored(column: pd.Series) -> Any:

@@ -62,9 +62,9 @@ class Rule:
         """Where the rule holds, and where the column has a value at all."""
         if self.operator in _ORDERS:
             bound = Distinct.of(self.values)
-            limits: Any = np.append(bound.numbers()[0], np.nan)
+            limits: Any = np.append(bound.numbers[0], np.nan)
             dated = bool(np.isnan(limits[0]))
-            if dated and np.isnat((limits := np.append(bound.dates()[0], np.datetime64("NaT", "us")))[0]):
+            if dated and np.isnat((limits := np.append(bound.dates[0], np.datetime64("NaT", "us")))[0]):
                 raise InputError(
                     f"The rule on {self.column!r} needs a number or a date (2024-12-31) after {self.operator}, "
                     f"not {quoted(self.values[0])}. To match text, write {self.column}=={self.values[0]}."
@@ -208,7 +208,7 @@ def _attribute(rule: Rule, column: Any, strict: bool, coded: bool) -> Any:
         return pd.Categorical.from_codes(np.where(known, holds, -1), pd.Index(rule.sides))
     distinct = Distinct.of(column).merged()
     if strict and not coded and len(distinct.texts) > _MOST_CODES:
-        numbers, strays = distinct.numbers()
+        numbers, strays = distinct.numbers
         if not strays.any():
             raise InputError(
                 f"The sensitive column {rule.column!r} is numeric, with {len(numbers):,} distinct values, and each "

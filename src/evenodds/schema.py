@@ -51,7 +51,11 @@ class Column:
         distinct = Distinct.of(values)
         if self.kind == "text":
             return _texts(distinct)
-        distinct, known = distinct.merged(), pa.array(self.spellings, pa.string())
+        known = pa.array(self.spellings, pa.string())
+        if (exact := pc.index_in(distinct.texts, known)).null_count == 0:
+            used, places = np.unique(exact, return_inverse=True)
+            return _categories(Distinct(distinct.spread(places, -1), known.take(used)))
+        distinct = distinct.merged()
         spellings = pc.coalesce(known.take(pc.index_in(distinct.keys, fold(known))), distinct.texts)
         return _categories(Distinct(distinct.codes, spellings))
 
@@ -118,8 +122,12 @@ def _settle(name: str, array: Arrow, kind: Kind | None, unused: bool) -> tuple[C
             return Column("date"), dates
     distinct = Distinct.of(array)
     if kind is None:
-        if settled := _settle_untidy(name, distinct, unused):
-            return settled
+        way_out = f" If the values are categories, say so: --type {name}=category, or ingest.types in params.yaml."
+        hidden = hidden_kind(name, distinct, None if unused else way_out)
+        if hidden == "number":
+            return Column("number"), distinct.spread(distinct.numbers[0], np.nan)
+        if hidden == "date":
+            return Column("date"), distinct.spread(distinct.dates[0], "NaT")
         if len(distinct.texts) > max(50, distinct.counts.sum() / 2):
             return Column("text"), _texts(distinct)
     distinct = distinct.merged()
@@ -127,31 +135,29 @@ def _settle(name: str, array: Arrow, kind: Kind | None, unused: bool) -> tuple[C
     return Column("category", tuple(distinct.texts.take(commonest).to_pylist())), _categories(distinct)
 
 
-def _settle_untidy(name: str, distinct: Distinct, unused: bool) -> tuple[Column, Any] | None:
-    """The column as numbers or dates if most of its values are such, once cleaned."""
-    if not len(distinct.texts):
-        return Column("number"), np.full(len(distinct.codes), np.nan)
-    way_out = f" If the values are categories, say so: --type {name}=category, or ingest.types in params.yaml."
+def hidden_kind(name: str, distinct: Distinct, way_out: str | None) -> Kind | None:
+    """`number` or `date` if a text column holds those, once cleaned.
+
+    If most of it does and the rest does not, that is refused with `way_out`, unless that is None.
+    """
     present = distinct.codes[distinct.codes >= 0]
+    if not len(present):
+        return "number"
     sample = Distinct.of(distinct.texts.take(present[:: len(present) // _SAMPLE_ROWS + 1]))
-    numbers, strays = sample.numbers()
-    if _mostly(sample, ~np.isnan(numbers), strays):
-        numbers, strays = distinct.numbers()
-        if not strays.any() and not _long_ids(numbers):
-            return Column("number"), distinct.spread(numbers, np.nan)
+    kind: Kind
+    if _mostly(sample, ~np.isnan(sample.numbers[0]), sample.numbers[1]):
+        kind, (numbers, strays) = "number", distinct.numbers
         # A short scale with a worded step (0, 1, 2, 3+) is meant as categories.
-        scale = (~strays).sum() <= 12 and distinct.counts[strays].min(initial=len(present)) >= max(5, len(present) / 50)
-        if strays.any() and not (unused or scale):
-            raise stray_error(name, "number", distinct, strays, way_out)
+        scale = strays.any() and (~strays).sum() <= 12 and distinct.counts[strays].min() >= max(5, len(present) / 50)
+        if scale or _long_ids(numbers):
+            return None
+    elif _mostly(sample, ~np.isnat(sample.dates[0]) | matches(sample.texts, LOCAL_DATE), sample.dates[1]):
+        kind, strays = "date", distinct.dates[1]
+    else:
         return None
-    dates, strays = sample.dates()
-    if _mostly(sample, ~np.isnat(dates) | matches(sample.texts, LOCAL_DATE), strays):
-        dates, strays = distinct.dates()
-        if not strays.any():
-            return Column("date"), distinct.spread(dates, "NaT")
-        if not unused:
-            raise stray_error(name, "date", distinct, strays, way_out)
-    return None
+    if strays.any() and way_out is not None:
+        raise stray_error(name, kind, distinct, strays, way_out)
+    return None if strays.any() else kind
 
 
 def _mostly(sample: Distinct, fitting: Bools, strays: Bools) -> bool:

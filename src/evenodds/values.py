@@ -148,6 +148,7 @@ class Distinct:
         places[order] = np.cumsum(first) - 1
         return Distinct(self.spread(places, -1), texts.take(order[first]))
 
+    @cached_property
     def numbers(self) -> tuple[Floats, Bools]:
         """Each text's number, and which texts are neither a number nor a gap. `$1,200` and `12%` are numbers."""
         texts, scale = self.texts, 1.0
@@ -162,6 +163,7 @@ class Distinct:
         numbers = _finite(pc.if_else(plain, texts, None).cast(pa.float64())) / scale
         return numbers, ~plain & ~_among(self.texts, _GAPS)
 
+    @cached_property
     def dates(self) -> tuple[Dates, Bools]:
         """Each text's moment in UTC, and which texts are neither a date nor a gap."""
         dates = np.full(len(self.texts), "NaT", "datetime64[us]")
@@ -202,7 +204,7 @@ def numbers_of(name: str, column: Any) -> Floats:
     if (numbers := plain_numbers(array)) is not None:
         return numbers
     distinct = Distinct.of(array.cast(pa.int8()) if pa.types.is_boolean(array.type) else array)
-    numbers, strays = distinct.numbers()
+    numbers, strays = distinct.numbers
     if strays.any():
         raise stray_error(name, "number", distinct, strays)
     return distinct.spread(numbers, np.nan)
@@ -214,7 +216,7 @@ def dates_of(name: str, column: Any) -> Dates:
     if (dates := plain_dates(array)) is not None:
         return dates
     distinct = Distinct.of(array)
-    dates, strays = distinct.dates()
+    dates, strays = distinct.dates
     if strays.any():
         raise stray_error(name, "date", distinct, strays)
     return distinct.spread(dates, "NaT")

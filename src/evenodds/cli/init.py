@@ -11,11 +11,7 @@ from typing import Any
 from evenodds.cli.reading import KeyValues, add_read_arguments
 from evenodds.errors import InputError
 
-_IMAGE_CANDIDATES = {
-    "baseline": {"model": "vgg16", "treatment": "none"},
-    "fairbalance": {"model": "vgg16", "treatment": "fairbalance"},
-    "equalized": {"model": "vgg16", "treatment": "fairbalance", "equalize": True},
-}
+_STAGES = ("probe", "ingest", "validate", "weight", "train", "evaluate")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +64,7 @@ def run(args: argparse.Namespace) -> None:
 def _given(args: argparse.Namespace, root: Path) -> dict[str, Any]:
     """The settings that the flags state, on top of a built-in set's own."""
     from evenodds.datasets import recipe
+    from evenodds.models.vision import CANDIDATES
 
     ingest: dict[str, Any] = {"dataset": args.dataset, "source": args.data, "query": args.query, "read": args.read}
     ingest["types"], allow = args.type, args.allow
@@ -80,7 +77,7 @@ def _given(args: argparse.Namespace, root: Path) -> dict[str, Any]:
     elif not (args.label and args.sensitive):
         raise InputError("With --data, give --label and --sensitive, as in: --label hired --sensitive sex 'age>40'.")
     settings = {"name": re.sub(r"\W+", "-", root.name).strip("-") or "evenodds", "ingest": ingest | rules}
-    train = {"train": {"candidates": _IMAGE_CANDIDATES}} if rules["image"] else {}
+    train = {"train": {"candidates": CANDIDATES}} if rules["image"] else {}
     return {**settings, **train, "validate": {"allow": allow}}
 
 
@@ -96,6 +93,3 @@ def _seen_from(root: Path, source: str) -> str:
     if path == root or any(path.is_relative_to(root / "data" / stage) for stage in _STAGES):
         raise InputError(f"{source} would be mixed up with the workspace's own files. Keep it in another folder.")
     return prefix + str(path.relative_to(root) if path.is_relative_to(root) else path)
-
-
-_STAGES = ("ingest", "validate", "weight", "train", "evaluate")
