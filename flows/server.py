@@ -11,7 +11,6 @@ from importlib import import_module
 from filelock import FileLock
 
 from evenodds.errors import InputError, PassingError
-from evenodds.telemetry import switch_off_telemetry
 
 
 @contextmanager
@@ -20,7 +19,6 @@ def prefect_server(port: int | None = None) -> Iterator[str]:
 
     Enter this before importing a flow, so that the server starts up while Prefect is imported.
     """
-    switch_off_telemetry()
     # Commands print their own progress and errors. Prefect's log still goes to its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from prefect.settings import get_current_settings

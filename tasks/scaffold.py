@@ -1,8 +1,8 @@
 """Lays out a new workspace."""
 
 import io
-import shutil
 import logging
+import shutil
 import textwrap
 from pathlib import Path
 

@@ -116,7 +116,8 @@ class Train(Section):
         description="The models to compare. model: logistic, boosting, svm, vgg16 or an import path. "
         "treatment: none, reweighing, fairbalance, fairbalance-variant, fair-smote, fairway, fair-situation, "
         "undersample, or a chain such as fairway+fairbalance. equalize: train until the groups' error rates "
-        "agree. options: the model's own parameters, such as {C: 0.1}. An untreated baseline is added if none is listed.",
+        "agree. options: the model's own parameters, such as {C: 0.1}. "
+        "An untreated baseline is added if none is listed.",
     )
 
     @field_validator("candidates")
@@ -170,7 +171,10 @@ class Settings(Section):
         baseline = Candidate(treatment="none")
         if self.ingest.image:
             baseline = next(iter(listed.values())).model_copy(update={"treatment": "none", "equalize": False})
-        return {"untreated.baseline": baseline, **listed}
+        name = "untreated"
+        while name in listed:
+            name += "_"
+        return {name: baseline, **listed}
 
 
 def parse_settings(raw: object) -> Settings:

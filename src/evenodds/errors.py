@@ -2,6 +2,8 @@
 
 import errno
 
+HELD_BACK_CODE = 3
+
 
 class EvenoddsError(Exception):
     """A failure whose message says all that the user needs."""
@@ -13,12 +15,6 @@ class InputError(EvenoddsError, ValueError):
     """Bad data or settings: trying again cannot help. The message names the cause and the way out."""
 
     exit_code = 2
-
-
-class HeldBackError(EvenoddsError):
-    """The gate refused the run's model."""
-
-    exit_code = 3
 
 
 class PassingError(EvenoddsError):

@@ -25,10 +25,14 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, value: object) -> None:
+def to_json(value: object, indent: int | None = None) -> str:
     """Strict JSON: NaN and infinities become null."""
     strict = json.loads(json.dumps(value), parse_constant=lambda _: None)
-    write_text(path, json.dumps(strict, indent=2, ensure_ascii=False) + "\n")
+    return json.dumps(strict, indent=indent, ensure_ascii=False)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, to_json(value, indent=2) + "\n")
 
 
 def read_json(path: Path) -> Any:

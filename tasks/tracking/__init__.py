@@ -2,9 +2,6 @@
 
 import os
 
-from evenodds.telemetry import switch_off_telemetry
-
-switch_off_telemetry()
 # MLflow would wait four minutes for a server that is down. The flow does the retrying.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from evenodds.errors import InputError, PassingError
@@ -73,6 +73,7 @@ class Store:
         run_id: str,
         params: Mapping[str, object] | None = None,
         metrics: Mapping[str, float | None] | None = None,
+        tags: Mapping[str, str] | None = None,
         step: int = 0,
     ) -> None:
         """Log in one batch. An undefined metric is left out, since MLflow's tables would show it as 0."""
@@ -85,6 +86,7 @@ class Store:
                 if value is not None and math.isfinite(value)
             ],
             params=[Param(key, str(value)[:6000]) for key, value in (params or {}).items()],
+            tags=[RunTag(key, value) for key, value in (tags or {}).items()],
         )
 
     def link(self, run: Run) -> str:
@@ -117,7 +119,7 @@ def connect(root: Path, name: str) -> Iterator[Store]:
         reason = str(error).splitlines()[0]
         if password := urlsplit(remote or "").password:
             reason = reason.replace(password, "***")
-        refused = isinstance(error, MlflowException) and error.get_http_status_code() in (401, 403, 404)
+        refused = isinstance(error, MlflowException) and error.get_http_status_code() in (400, 401, 403, 404)
         raise (InputError if refused else PassingError)(f"MLflow could not be used: {reason[:400]}") from None
     finally:
         if not remote:

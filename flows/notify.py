@@ -1,0 +1,35 @@
+"""Tells someone about a run that needs attention, through a Prefect notification block."""
+
+import sys
+
+from prefect import get_run_logger
+from prefect.blocks.core import Block
+
+from evenodds.errors import InputError
+from evenodds.workspace import Workspace
+
+
+def notification_block(slug: str) -> Block:
+    try:
+        block = Block.load(slug, _sync=True)  # type: ignore[call-arg]
+    except ValueError as error:
+        raise InputError(f"promote.notify: Prefect has no block {slug!r}. Write it as type/name. {error}") from None
+    if not isinstance(block, Block) or not hasattr(block, "notify"):
+        raise InputError(f"promote.notify: the block {slug!r} is not a notification block.")
+    return block
+
+
+def notify(workspace: Workspace, subject: str, body: str) -> None:
+    """Send the message if `promote.notify` is set. A message that cannot be sent does not change the run's result."""
+    try:
+        settings = workspace.settings
+    except InputError:
+        return
+    if settings.promote.notify is None:
+        return
+    try:
+        send = notification_block(settings.promote.notify).notify  # type: ignore[attr-defined]
+        send(f"{settings.name}: {subject}\n{body}", subject=f"{settings.name}: {subject}")
+    except Exception as error:
+        get_run_logger().error("The notification was not sent: %s", error)
+        print(f"The notification was not sent: {error}", file=sys.stderr)

@@ -1,0 +1,74 @@
+"""The `retrain` flow: each DVC stage as its own task, then promotion."""
+
+import threading
+import time
+from importlib import import_module
+from typing import Any
+
+from evenodds.flows.notify import notify
+from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
+from evenodds.tasks.locks import whole_run
+from evenodds.tasks.pipeline import Pipeline
+from evenodds.tasks.stages import record_failure
+from evenodds.tasks.summary import code_block, markdown_summary, terminal_summary
+from prefect import flow
+from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.objects import State
+from prefect.states import Cancelled, Completed
+
+from evenodds.errors import BusyError, explained
+from evenodds.workspace import Workspace
+
+HELD_BACK, SKIPPED = "HeldBack", "Skipped"
+
+
+@flow(name="retrain")
+def retrain(root: str = ".", ignore_champion: bool = False, attended: bool = False) -> State[Any]:
+    """Retrain the workspace at `root`, and promote the best model if it passes the gate.
+
+    Ends as Completed, HeldBack, Skipped (another run has the workspace) or Failed.
+    """
+    workspace = Workspace.find(root)
+    try:
+        with whole_run(workspace):
+            record = _run(workspace, ignore_champion, ATTENDED if attended else UNATTENDED)
+    except BusyError as error:
+        return Cancelled(name=SKIPPED, message=str(error))
+    print(terminal_summary(record), flush=True)
+    create_markdown_artifact(markdown_summary(record), key="retrain-summary")
+    if record["passed"]:
+        return Completed(message=record["headline"])
+    notify(workspace, record["headline"], f"{record['reason']}\n{record['mlflow']}")
+    return Completed(name=HELD_BACK, message=record["headline"])
+
+
+def _run(workspace: Workspace, ignore_champion: bool, delays: tuple[float, ...]) -> dict[str, Any]:
+    step = "settings"
+    try:
+        pipeline = Pipeline(workspace)
+        # The stages run in processes of their own, so MLflow and scikit-learn can load here meanwhile.
+        loading = threading.Thread(target=import_module, args=["evenodds.tasks.promote"])
+        stages = pipeline.stages()
+        for step in stages:
+            print(step, flush=True)
+            start = time.perf_counter()
+            worked = retried(step, Pipeline.reproduce, delays)(pipeline, step)
+            print(f"  done in {time.perf_counter() - start:.1f} s" if worked else "  up to date", flush=True)
+            if step == stages[0]:
+                loading.start()
+        loading.join()
+        if pipeline.has_remote():
+            retried(step := "push", Pipeline.push, delays)(pipeline)
+        return retried(step := "promote", _promote, delays)(pipeline, ignore_champion)
+    except Exception as error:
+        failure = explained(error) or error
+        record_failure(workspace, step, failure)
+        create_markdown_artifact(f"### Failed at {step}\n\n{code_block(str(failure))}", key="retrain-summary")
+        notify(workspace, f"Failed at {step}.", str(failure))
+        raise
+
+
+def _promote(pipeline: Pipeline, ignore_champion: bool) -> dict[str, Any]:
+    from evenodds.tasks.promote import promote
+
+    return promote(pipeline.workspace, ignore_champion)

@@ -1,0 +1,63 @@
+"""Serves a workspace's flows on a cron schedule."""
+
+import hashlib
+import os
+import socket
+from typing import TYPE_CHECKING, Any
+
+from evenodds.flows.server import prefect_server
+
+from evenodds.errors import InputError
+from evenodds.workspace import Workspace
+
+if TYPE_CHECKING:
+    from prefect.schedules import Schedule
+
+
+def schedule(
+    workspace: Workspace, cron: str, timezone: str, port: int, monitored: str | None, monitor_cron: str | None
+) -> None:
+    """Run until interrupted. Each run is a process of its own, and reads params.yaml and the source afresh."""
+    settings, root = workspace.settings, str(workspace.root)
+    if monitor_cron and not monitored:
+        raise InputError("--monitor-cron needs --monitor FILE.")
+    when, when_monitoring = _cron(cron, timezone), _cron(monitor_cron or cron, timezone)
+    # Copies of a workspace share its name, and each must keep a deployment of its own.
+    name = f"{settings.name}-{hashlib.sha256(f'{socket.gethostname()}:{root}'.encode()).hexdigest()[:6]}"
+    os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "2")
+    with prefect_server(port) as url:
+        from evenodds.flows.monitor import monitor
+        from evenodds.flows.notify import notification_block
+        from evenodds.flows.retrain import retrain
+        from prefect import serve
+        from prefect.types.entrypoint import EntrypointType
+
+        if settings.promote.notify:
+            notification_block(settings.promote.notify)  # better to learn of a wrong name now than after a failure
+        plans: list[tuple[Any, Schedule, dict[str, str]]] = [(retrain, when, {"root": root})]
+        if monitored:
+            plans.append((monitor, when_monitoring, {"root": root, "source": monitored}))
+        deployments = [
+            flow.to_deployment(name, schedule=times, parameters=parameters, entrypoint_type=EntrypointType.MODULE_PATH)
+            for flow, times, parameters in plans
+        ]
+        print(
+            f"Retraining on {cron!r} ({timezone}). Prefect's UI: {url.removesuffix('/api')}. Ctrl-C stops.", flush=True
+        )
+        # The workspace's lock prevents overlap. A Prefect limit would stay taken for minutes after a killed run.
+        serve(*deployments, print_starting_message=False)
+
+
+def _cron(expression: str, timezone: str) -> "Schedule":
+    from zoneinfo import available_timezones
+
+    from prefect.schedules import Cron
+
+    if timezone not in available_timezones():
+        raise InputError(f"Unknown time zone {timezone!r}. Give a name such as UTC or Europe/Berlin.")
+    try:
+        return Cron(expression, timezone=timezone)
+    except ValueError:
+        raise InputError(
+            f"{expression!r} is not a cron expression. Give minute, hour, day, month and weekday: '0 2 * * *'."
+        ) from None

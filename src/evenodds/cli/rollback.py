@@ -1,0 +1,18 @@
+"""`evenodds rollback`."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--to", type=int, metavar="VERSION", help="a past champion (default: the one before this)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from evenodds.tasks.locks import whole_run
+    from evenodds.tasks.promote import rollback
+    from evenodds.workspace import Workspace
+
+    workspace = Workspace.find()
+    with whole_run(workspace):
+        old, new = rollback(workspace, args.to)
+    print(f"Version {new} is the champion again. Later runs will not promote the model of version {old} back.")

@@ -1,0 +1,29 @@
+"""`evenodds run`: the retrain flow, in the current workspace."""
+
+import argparse
+
+from evenodds.errors import HELD_BACK_CODE, BusyError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ignore-champion",
+        action="store_true",
+        help="judge the new model by itself, after a deliberate change of data, groups or label",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from evenodds.flows.server import prefect_server
+    from evenodds.workspace import Workspace
+
+    workspace = Workspace.find()
+    workspace.settings  # noqa: B018  (a mistake in them should not wait for a server to start)
+    with prefect_server():
+        from evenodds.flows.retrain import HELD_BACK, SKIPPED, retrain
+
+        state = retrain(str(workspace.root), args.ignore_champion, attended=True, return_state=True)
+        if state.name == SKIPPED:
+            raise BusyError(state.message)
+        state.result()  # raises what stopped a failed run
+    return HELD_BACK_CODE if state.name == HELD_BACK else 0

@@ -1,0 +1,77 @@
+"""The only steps that move the champion: promotion and rollback."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from evenodds.tasks.judge import Ruling, judge
+from evenodds.tasks.report import outcome, publish, reason
+from evenodds.tasks.results import Results
+from evenodds.tasks.summary import code_block
+from evenodds.tasks.tracking.registry import Registry
+from evenodds.tasks.tracking.runs import candidate_run, summary_metrics
+from evenodds.tasks.tracking.store import connect
+from mlflow.entities.model_registry import ModelVersion
+
+from evenodds.errors import InputError
+from evenodds.files import to_json
+from evenodds.workspace import Workspace
+
+
+def promote(workspace: Workspace, ignore_champion: bool = False) -> dict[str, Any]:
+    """Register the chosen model with the gate's evidence, and ship it if it passed. Gives gate.json's content."""
+    results = Results(workspace)
+    with connect(workspace.home, workspace.settings.name) as store:
+        registry = Registry(store)
+        ruling = judge(registry, results, ignore_champion)
+        decision = outcome(ruling, "promoted")
+        version = ruling.known or _register(registry, results, ruling)
+        if decision == "promoted":
+            registry.crown(version, instead_of=ruling.champion)
+        # A promotion killed just after it moved the alias has not been written down yet.
+        if decision == "unchanged" and version.tags["decision"] == "eligible":
+            decision = "promoted"
+        record = publish(registry, results, ruling, decision, int(version.version))
+        if decision == "promoted":
+            registry.tag(version, {"decision": "promoted"})
+        return record
+
+
+def rollback(workspace: Workspace, number: int | None = None) -> tuple[int, int]:
+    """Make an earlier champion, by default the last, the champion again. Gives the old and new version."""
+    with connect(workspace.home, workspace.settings.name) as store:
+        registry = Registry(store)
+        champion, lineage = registry.required_champion(), registry.lineage()
+        if number is None and len(lineage) < 2:
+            raise InputError(f"Version {champion.version} is the first champion: there is none to return to.")
+        target = lineage[1] if number is None else registry.version(number)
+        if int(target.version) == int(champion.version):
+            raise InputError(f"Version {target.version} is already the champion.")
+        if target.tags.get("decision") != "promoted" and target.version not in {past.version for past in lineage}:
+            raise InputError(f"Version {target.version} was never the champion, and only the gate can promote it.")
+        registry.model(target)  # never hand over to a model that does not load
+        # The mark keeps the next run from promoting the same model straight back.
+        registry.tag(champion, {"rolled_back": datetime.now(UTC).isoformat(timespec="seconds")})
+        registry.crown(target, instead_of=champion)
+        if "rolled_back" in target.tags:
+            store.client.delete_model_version_tag(store.name, str(target.version), "rolled_back")
+        return int(champion.version), int(target.version)
+
+
+def _register(registry: Registry, results: Results, ruling: Ruling) -> ModelVersion:
+    decision, name = ruling.decision, ruling.decision.candidate
+    audit, why = results.audits[name]["test"], reason(results, ruling)
+    tags = {
+        "candidate": name,
+        "decision": "eligible" if decision.passed else "held",
+        "reason": why[:4000],
+        "verdict": audit.verdict,
+        "metrics": to_json(summary_metrics(audit)),
+        "data_hash": results.data_hash,
+        "model_key": results.model_key(name),
+        "parent_run": ruling.run.info.run_id,
+    }
+    if decision.passed and ruling.champion:
+        tags["replaced"] = str(ruling.champion.version)
+    for rule in decision.rules:
+        tags[f"gate.{rule.name}"] = to_json({"passed": rule.passed, "reason": rule.reason, **rule.evidence})
+    return registry.record(candidate_run(registry.store, ruling.run, name), tags, code_block(why))

@@ -1,0 +1,50 @@
+"""Logs a trained model so that it loads anywhere from its own artifacts."""
+
+import shutil
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import mlflow.pyfunc
+from evenodds.tasks.tracking.store import Store
+from mlflow.entities import LoggedModelOutput, Run
+from mlflow.models import Model
+
+import evenodds
+from evenodds.config import Candidate
+from evenodds.models import MODELS, model_path
+
+MODEL_FILE = "evenodds.model"
+
+_NEEDS = ("numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+_ALSO_NEEDS = {"svm": ("numba",), "vgg16": ("pillow", "torch")}
+_NOT_FOR_PREDICTING = shutil.ignore_patterns("__pycache__", "cli", "files", "flows", "study", "tasks", "templates")
+
+
+def log_model(store: Store, run: Run, file: Path, candidate: Candidate, own_code: Path | None) -> str:
+    """Log the model with a copy of the library, since evenodds is in no package index. Gives the model's id."""
+    model = store.client.create_logged_model(run.info.experiment_id, run.data.tags["candidate"], run.info.run_id)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        library = shutil.copytree(Path(evenodds.__file__).parent, folder / "evenodds", ignore=_NOT_FOR_PREDICTING)
+        mlflow.pyfunc.save_model(
+            str(folder / "model"),
+            loader_module="evenodds.shipped",
+            data_path=str(shutil.copyfile(file, folder / MODEL_FILE)),
+            code_paths=[str(path) for path in (library, own_code) if path],
+            pip_requirements=_requirements(candidate, own_code is not None),
+            mlflow_model=Model(run_id=run.info.run_id, model_id=model.model_id, model_uuid=model.model_id),
+        )
+        store.client.log_model_artifacts(model.model_id, str(folder / "model"))
+    store.client.finalize_logged_model(model.model_id, "READY")
+    store.client.log_outputs(run.info.run_id, [LoggedModelOutput(model.model_id, step=0)])
+    return str(model.model_id)
+
+
+def _requirements(candidate: Candidate, own: bool) -> list[str]:
+    names = {"mlflow", *_NEEDS, *_ALSO_NEEDS.get(candidate.model, ())}
+    if candidate.model not in MODELS and not own:
+        top = model_path(candidate.model).partition(":")[0].partition(".")[0]
+        names |= set(metadata.packages_distributions().get(top, ())) - {"evenodds"}
+    # A local suffix, as in torch's 2.13.0+cpu, cannot be installed from an index.
+    return [f"{name}=={metadata.version(name).partition('+')[0]}" for name in sorted(names)]

@@ -1,0 +1,58 @@
+"""Applies each candidate's treatment to the training rows."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evenodds.arrays import Floats
+from evenodds.files import write_json
+from evenodds.groups import Cells
+from evenodds.ingested import Ingested
+from evenodds.treatments import parse_chain
+from evenodds.treatments.training import TrainingSet, Treated
+from evenodds.workspace import Workspace
+
+ROW_KEY = "row_key"
+
+
+def run(workspace: Workspace) -> None:
+    settings, folder = workspace.settings, workspace.output("weight")
+    treatments = sorted({candidate.treatment for candidate in settings.candidates.values()})
+    needs_features = any(parse_chain(treatment)[0] for treatment in treatments)
+    data = Ingested(workspace.output("ingest")).dataset("train", None if needs_features else [])
+    training = TrainingSet(data, settings.train.seed)
+    treated = {treatment: training.treat(treatment) for treatment in treatments}
+
+    write_json(folder / "cells.json", {name: _per_cell(data.cells, result) for name, result in treated.items()})
+    rows = {ROW_KEY: data.features.index} | {name: _per_row(len(data), result) for name, result in treated.items()}
+    pd.DataFrame(rows).to_parquet(folder / "rows.parquet", index=False, use_dictionary=treatments)
+    (folder / "treated.pickle").write_bytes(pickle.dumps(training.treated))
+
+
+def restore(training: TrainingSet, folder: Path) -> None:
+    """Give a training set this stage's results, so that the models are fitted on the rows and weights logged."""
+    training.treated.update(pickle.loads((folder / "treated.pickle").read_bytes()))
+
+
+def _per_cell(before: Cells, treated: Treated) -> list[dict[str, object]]:
+    return [
+        {
+            "group": name,
+            "label": label,
+            "rows": int(before.counts[group, label]),
+            "treated_rows": int(treated.cells.counts[group, label]),
+            "weight": 1.0 if treated.cell_weights is None else float(treated.cell_weights[group, label]),
+        }
+        for group, name in enumerate(before.groups.names)
+        for label in (0, 1)
+    ]
+
+
+def _per_row(count: int, treated: Treated) -> Floats:
+    """Each original row's weight: 0 if the treatment removed it."""
+    weights = np.ones(len(treated.cells)) if treated.cell_weights is None else np.asarray(treated.weights)
+    if treated.kept is None:
+        return weights[:count]
+    return np.bincount(treated.kept, weights[: len(treated.kept)], count).astype(float)
