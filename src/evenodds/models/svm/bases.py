@@ -1,0 +1,105 @@
+"""How training rows become a space to solve in, and how a solution scores new rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+from threadpoolctl import threadpool_limits
+
+from evenodds.arrays import Floats, Matrix
+from evenodds.errors import InputError
+from evenodds.models.svm.kernels import dense, rbf, rbf_blocks
+from evenodds.models.svm.rows import row_codes
+from evenodds.models.svm.spaces import FeatureSpace, KernelSpace, Space, WideSpace
+
+MOST_AUTO_EXACT = 8_000  # a kernel matrix of 0.5 GB
+MOST_EXACT = 20_000  # 3.2 GB
+_WIDEST_FACTORED = 2_000
+_CLUSTERED_ROWS = 10_000
+_EXACT_TOLERANCE = 1e-9
+_APPROXIMATE_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """x · coefficients + intercept or, where there are centers, Σ coefficients[j] exp(−γ‖x − c_j‖²) + intercept."""
+
+    coefficients: Floats
+    intercept: float
+    centers: Matrix | None = None
+    gamma: float = 0.0
+
+    def __call__(self, X: Matrix) -> Floats:
+        if self.centers is None:
+            return np.asarray(X @ self.coefficients + self.intercept)
+        margins = np.full(X.shape[0], self.intercept)
+        if len(self.coefficients):
+            for rows, block in rbf_blocks(X, self.centers, self.gamma):
+                margins[rows] += block @ self.coefficients
+        return margins
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    space: Space
+    margin: Callable[[Floats, float], Margin]  # from a solution's w and intercept
+
+
+def linear_basis(X: Matrix) -> Basis:
+    rows, columns = X.shape
+    wide = columns > _WIDEST_FACTORED
+    if not wide and rows <= MOST_AUTO_EXACT:
+        X = dense(X)
+    # The intercept is free, so centring changes only the rounding.
+    origin = np.zeros(columns) if sparse.issparse(X) else X.mean(0)
+    if origin.any():
+        X = X - origin
+
+    def margin(w: Floats, intercept: float) -> Margin:
+        return Margin(w, intercept - float(origin @ w))
+
+    if not wide:
+        return Basis(FeatureSpace(X, _EXACT_TOLERANCE), margin)
+    if rows <= MOST_AUTO_EXACT:
+        return Basis(KernelSpace(dense(X @ X.T), _EXACT_TOLERANCE), lambda w, intercept: margin(w @ X, intercept))
+    return Basis(WideSpace(sparse.csr_array(X), _APPROXIMATE_TOLERANCE), margin)
+
+
+def exact_basis(X: Matrix, gamma: float) -> Basis:
+    if X.shape[0] > MOST_EXACT:
+        raise InputError(
+            f"solver='exact' takes at most {MOST_EXACT:,} rows, and there are {X.shape[0]:,}. "
+            "Use solver='auto', with a larger n_components if it has to be closer."
+        )
+
+    def margin(w: Floats, intercept: float) -> Margin:
+        support = np.flatnonzero(w)
+        return Margin(w[support], intercept, X[support], gamma)
+
+    return Basis(KernelSpace(rbf(X, X, gamma), _EXACT_TOLERANCE), margin)
+
+
+def nystroem_basis(X: Matrix, centers: Matrix, gamma: float) -> Basis:
+    """The best w within the span of the centers' features, held in single precision."""
+    factor = linalg.cholesky(rbf(centers, centers, gamma) + 1e-8 * np.eye(centers.shape[0]))
+    whitening = linalg.solve_triangular(factor, np.eye(len(factor)))
+    features = np.empty((X.shape[0], len(factor)), np.float32)
+    for rows, block in rbf_blocks(X, centers, gamma):
+        features[rows] = block @ whitening
+    space = FeatureSpace(features, _APPROXIMATE_TOLERANCE)
+    return Basis(space, lambda w, intercept: Margin(whitening @ w, intercept, centers, gamma))
+
+
+def landmarks(X: Matrix, count: int, rng: np.random.RandomState) -> Matrix:
+    """Up to `count` centers. Cluster means cover the rows better than a sample of them does."""
+    from sklearn.cluster import KMeans
+
+    pool = X[np.sort(rng.permutation(X.shape[0])[: max(_CLUSTERED_ROWS, 2 * count)])]
+    pool = pool[rng.permutation(np.unique(row_codes(pool), return_index=True)[1])]
+    if pool.shape[0] <= count or X.shape[1] > _WIDEST_FACTORED:
+        return pool[:count]
+    pool = dense(pool)
+    # Threads would add up in an order that changes from run to run.
+    with threadpool_limits(1, user_api="openmp"):
+        return KMeans(count, init=pool[:count], max_iter=4).fit(pool).cluster_centers_

@@ -1,0 +1,251 @@
+"""The scikit-learn estimator."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from evenodds.arrays import Floats, Matrix
+from evenodds.encoding import Encoder
+from evenodds.errors import InputError
+from evenodds.groups import Cells, Groups
+from evenodds.inputs import aligned, binary_labels
+from evenodds.lookup import unknown
+from evenodds.models.svm.bases import MOST_AUTO_EXACT, Basis, exact_basis, landmarks, linear_basis, nystroem_basis
+from evenodds.models.svm.calibration import fit_slope, probabilities
+from evenodds.models.svm.fairness import Constraint, FairProblem, read_order
+from evenodds.models.svm.kernels import scale_gamma
+from evenodds.models.svm.rows import Rows
+from evenodds.models.svm.search import deal_folds, search
+
+_CHOICES = {
+    "constraint": ("auto", None, "mt", "eo", "both"),
+    "kernel": ("rbf", "linear"),
+    "solver": ("auto", "exact", "nystroem"),
+}
+_MOST_COMPONENTS = 5000
+
+
+class FairSVC(ClassifierMixin, BaseEstimator):
+    """A support vector classifier with constraints on the groups' mean margins (Kulshrestha and Safro, 2021).
+
+    Minimises ½‖w‖² + C Σ weight · hinge. Negatives are the rows of `classes_[0]`.
+
+    Parameters
+    ----------
+    constraint : "mt" holds the first group's negatives at least `rho` above the last group's in mean margin. "eo"
+        holds the groups' positives within `epsilon` of each other. "both" does both, and None neither. "auto" is
+        "mt" when `fit` is given two or more groups, and None otherwise.
+    rho, C, gamma : a value, or a list to choose from by cross-validation over `folds`. `rho` is from 0 to 1.
+        `gamma` may be "scale" or "auto", as in scikit-learn's SVC.
+    order : the groups, from the highest mean margin to the lowest. "auto" takes the order of lowest training DFPR.
+    kernel : "rbf" or "linear".
+    solver : for the RBF kernel, "exact", or "nystroem" with `n_components` centers. "auto" is exact up to 8,000 rows.
+    random_state : seeds the centers and the folds.
+
+    Attributes
+    ----------
+    constraint_, order_, solver_ : what "auto" became. `order_` holds group names, or None with no separation.
+    C_, gamma_, rho_ : the values used. `best_params_` has the cross-validated ones, and `cv_results_` every trial.
+    objective_, n_iter_ : the objective reached, and the Newton steps of the last solve.
+    margin_, slope_ : the decision function, and the slope of the logistic curve that makes it a probability.
+    """
+
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        constraint: str | None = "auto",
+        rho: float | Sequence[float] = 0.1,
+        C: float | Sequence[float] = 1.0,
+        gamma: float | str | Sequence[float | str] = "scale",
+        *,
+        epsilon: float = 0.0,
+        order: str | Sequence[Any] = "auto",
+        kernel: str = "rbf",
+        solver: str = "auto",
+        n_components: int = 500,
+        folds: int = 5,
+        random_state: Any = 0,
+    ) -> None:
+        self.constraint = constraint
+        self.rho = rho
+        self.C = C
+        self.gamma = gamma
+        self.epsilon = epsilon
+        self.order = order
+        self.kernel = kernel
+        self.solver = solver
+        self.n_components = n_components
+        self.folds = folds
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
+        self._check_parameters()
+        rows = self._training_rows(X, y, sample_weight, sensitive_features)
+        constraint = self._constraint(rows.cells)
+        weights = rows.merged(rows.weights)
+        rng = check_random_state(self.random_state)
+        approximate = self.solver == "nystroem" or (self.solver == "auto" and len(rows.signs) > MOST_AUTO_EXACT)
+        self.solver_ = "nystroem" if approximate and self.kernel == "rbf" else "exact"
+        centers = landmarks(rows.X, self.n_components, rng) if self.solver_ == "nystroem" else None
+        latest: dict[float, Basis] = {}
+
+        def basis_for(gamma: float) -> Basis:
+            if gamma not in latest:
+                latest.clear()  # first, so that two kernels are never in memory together
+                if self.kernel == "linear":
+                    latest[gamma] = linear_basis(rows.X)
+                else:
+                    latest[gamma] = (
+                        nystroem_basis(rows.X, centers, gamma) if approximate else exact_basis(rows.X, gamma)
+                    )
+            return latest[gamma]
+
+        named = {"scale": scale_gamma(rows.X, weights), "auto": 1 / rows.X.shape[1]}
+        gammas = [named.get(value, value) for value in _listed(self.gamma)] if self.kernel == "rbf" else [0]
+        rhos = _listed(self.rho) if constraint.separates else [0]
+        grid = {"C": _listed(self.C), "gamma": gammas, "rho": rhos}
+        costs, gammas, rhos = (sorted(set(map(float, values))) for values in grid.values())
+        self.C_, self.gamma_, self.rho_ = costs[0], gammas[0], rhos[0]
+        self.best_params_: dict[str, float] = {}
+        self.cv_results_: list[dict[str, float]] = []
+        if searched := [name for name, values in grid.items() if len(values) > 1]:
+            folds = deal_folds(rows.cells, self.folds, rng)
+            best, trials = search(basis_for, rows, constraint, folds, costs, gammas, rhos)
+            self.C_, self.gamma_, self.rho_ = best.C, best.gamma, best.rho
+            self.best_params_ = {name: getattr(best, name) for name in searched}
+            self.cv_results_ = [asdict(trial) for trial in trials]
+
+        basis = basis_for(self.gamma_)
+        fit = FairProblem(basis.space, rows, rows.weights, constraint).fit(self.C_, self.rho_)
+        self.order_ = tuple(rows.cells.groups.names[group] for group in fit.order) if fit.order else None
+        self.objective_, self.n_iter_ = fit.solution.objective, fit.solution.steps
+        self.slope_ = fit_slope(basis.space, fit.solution, rows.signs, weights, self.C_)
+        self.margin_ = basis.margin(fit.solution.w, fit.solution.intercept)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The margin: positive for `classes_[1]`."""
+        check_is_fitted(self, "margin_")
+        return self.margin_(self._matrix(X, reset=False))
+
+    def predict_proba(self, X: Any) -> Floats:
+        return probabilities(self.decision_function(X), self.slope_)
+
+    def predict(self, X: Any) -> Any:
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(int)]
+
+    @property
+    def coef_(self) -> Floats:
+        """w, with shape (1, columns). Only the linear kernel has one."""
+        if self.margin_.centers is not None:
+            raise AttributeError("coef_ is only available with kernel='linear'.")
+        return self.margin_.coefficients[None]
+
+    @property
+    def intercept_(self) -> Floats:
+        return np.array([self.margin_.intercept])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise unknown(name, getattr(self, name), choices)
+        lists = "or a list of them"
+        rules: dict[str, tuple[Any, str]] = {
+            "C": (lambda v: isinstance(v, Real) and 0 < v < np.inf, f"a positive number, {lists}"),
+            "gamma": (
+                lambda v: v in ("scale", "auto") or (isinstance(v, Real) and 0 < v < np.inf),
+                f"'scale', 'auto' or a positive number, {lists}",
+            ),
+            "rho": (lambda v: isinstance(v, Real) and 0 <= v <= 1, f"a separation from 0 to 1, {lists}"),
+            "epsilon": (lambda v: isinstance(v, Real) and 0 <= v < np.inf, "a number, 0 or more"),
+            "n_components": (
+                lambda v: isinstance(v, Integral) and 1 <= v <= _MOST_COMPONENTS,
+                f"a whole number from 1 to {_MOST_COMPONENTS:,}",
+            ),
+            "folds": (lambda v: isinstance(v, Integral) and v >= 2, "a whole number, 2 or more"),
+        }
+        for name, (allowed, wanted) in rules.items():
+            value = getattr(self, name)
+            values = _listed(value) if wanted.endswith(lists) else [value]
+            if not values or not all(map(allowed, values)):
+                raise InputError(f"{name} is {value!r}, but must be {wanted}.")
+        if not _is_list(self.order) and self.order != "auto":
+            raise InputError(f"order is {self.order!r}, but must be 'auto' or a list of the groups.")
+
+    def _training_rows(self, X: Any, y: Any, weights: Any, sensitive_features: Any) -> Rows:
+        if y is None:
+            raise InputError("FairSVC requires y to be passed, but the target y is None.")
+        X, y, weights, sensitive_features = aligned(
+            X=_sized(X), y=_sized(y), sample_weight=_sized(weights), sensitive_features=sensitive_features
+        )
+        has_text = isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
+        self.encoder_ = Encoder().fit(X.rename(columns=str)) if has_text else None
+        X = self._matrix(X, reset=True)
+        if np.ndim(y) == 2:
+            y = column_or_1d(y, warn=True)
+        if np.asarray(y).dtype.kind == "f" and len(np.unique(y)) > 2 and type_of_target(y, "y") == "continuous":
+            raise InputError("y is continuous, and a classifier needs two classes. Compare it with a threshold.")
+        labels, self.classes_ = binary_labels(y)
+        if weights is None:
+            weights = np.ones(len(labels))
+        weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+        if weights.ndim != 1 or weights.min() < 0:
+            raise InputError("sample_weight must be one number per row, 0 or more.")
+        for label, total in zip(self.classes_.tolist(), np.bincount(labels, weights), strict=True):
+            if not total:
+                raise InputError(f"Every sample_weight of the class {label!r} is zero. Both classes need weight.")
+        groups = Groups.of(np.zeros(len(labels), int) if sensitive_features is None else sensitive_features)
+        return Rows.of(X, Cells(groups, labels), weights)
+
+    def _constraint(self, cells: Cells) -> Constraint:
+        self.constraint_ = self.constraint
+        if self.constraint == "auto":
+            self.constraint_ = "mt" if cells.counts.any(1).sum() > 1 else None
+        separates, equalizes = self.constraint_ in ("mt", "both"), self.constraint_ in ("eo", "both")
+        constraint = Constraint(separates, equalizes, self.epsilon, None)
+        constraint.check(cells, self.classes_.tolist())
+        return (
+            replace(constraint, order=read_order(self.order, cells))
+            if separates and _is_list(self.order)
+            else constraint
+        )
+
+    def _matrix(self, X: Any, *, reset: bool) -> Matrix:
+        if self.encoder_ is None:
+            X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=float, order="C")
+            return sparse.csr_array(X) if sparse.issparse(X) else X
+        if reset:
+            validate_data(self, X, skip_check_array=True)
+        return self.encoder_.expand(self.encoder_.code(pd.DataFrame(X).rename(columns=str)))
+
+
+def _sized(value: Any) -> Any:
+    """The input in a form whose rows can be counted."""
+    if sparse.issparse(value):
+        return value.tocsr()
+    return np.asarray(value) if hasattr(value, "__array__") and not hasattr(value, "shape") else value
+
+
+def _is_list(value: Any) -> bool:
+    return bool(pd.api.types.is_list_like(value))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if _is_list(value) else [value]

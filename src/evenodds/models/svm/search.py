@@ -1,0 +1,68 @@
+"""Cross-validation of C, γ and ρ. A fold is a weighting of the rows, so all fits at one γ share one kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenodds.arrays import Bools, Ints
+from evenodds.errors import InputError
+from evenodds.groups import Cells
+from evenodds.models.svm.bases import Basis
+from evenodds.models.svm.fairness import Constraint, FairProblem, dfpr
+from evenodds.models.svm.rows import Rows
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Settings, and how their held-out decisions did over all folds together."""
+
+    C: float
+    gamma: float
+    rho: float
+    accuracy: float
+    dfpr: float
+
+
+def deal_folds(cells: Cells, count: int, rng: np.random.RandomState) -> Ints:
+    """Each row's fold, stratified by cell. A cell's only row gets −1 and is never held out."""
+    shuffled = rng.permutation(len(cells))
+    folds = np.empty(len(cells), int)
+    folds[shuffled[np.argsort(cells.codes[shuffled], kind="stable")]] = np.arange(len(cells)) % count
+    folds[cells.counts.ravel()[cells.codes] == 1] = -1
+    if len(np.unique(cells.labels[folds >= 0])) < 2:
+        raise InputError(f"{len(cells):,} rows have too few of one class to cross-validate. Give one C, gamma and rho.")
+    return folds
+
+
+def search(
+    basis_for: Callable[[float], Basis],
+    rows: Rows,
+    constraint: Constraint,
+    folds: Ints,
+    costs: list[float],
+    gammas: list[float],
+    rhos: list[float],
+) -> tuple[Trial, list[Trial]]:
+    """The chosen trial and all trials: first C and γ for accuracy at the smallest ρ, then ρ for the lowest DFPR."""
+    held = folds >= 0
+
+    def trials(gamma: float, settings: list[tuple[float, float]]) -> list[Trial]:
+        space = basis_for(gamma).space
+        selected: Bools = np.zeros((len(settings), len(folds)), bool)
+        for fold in np.unique(folds[held]):
+            out = folds == fold
+            problem = FairProblem(space, rows, rows.weights * ~out, constraint)
+            for decisions, (C, rho) in zip(selected, settings, strict=True):
+                decisions[out] = problem.fit(C, rho).solution.margins[rows.places[out]] > 0
+        weights = rows.weights * held
+        accuracies = (selected == rows.cells.labels) @ weights / weights.sum()
+        return [
+            Trial(C, gamma, rho, float(accuracy), dfpr(rows.cells, weights, decisions))
+            for (C, rho), accuracy, decisions in zip(settings, accuracies, selected, strict=True)
+        ]
+
+    tried = [trial for gamma in gammas for trial in trials(gamma, [(C, rhos[0]) for C in costs])]
+    best = max(tried, key=lambda trial: trial.accuracy)
+    swept = trials(best.gamma, [(best.C, rho) for rho in rhos[1:]]) if len(rhos) > 1 else []
+    return min([best, *swept], key=lambda trial: (trial.dfpr, -trial.accuracy)), tried + swept
