@@ -3,4 +3,5 @@
 # Each is a `design.Preset`.
 PRESETS = {
     "fairbalance": "evenodds.study.fairbalance:PRESET",
+    "mistreatment": "evenodds.study.mistreatment:PRESET",
 }

@@ -1,0 +1,109 @@
+"""The study of Kulshrestha and Safro: the plain SVM, SVM-MT and FERM on four data sets."""
+
+from typing import TYPE_CHECKING, Any
+
+from evenodds.study.design import Arm, Preset, Results, Section
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_DATASETS = ("adult-mt", "compas-mt", "drug", "arrhythmia")
+_METHODS = {"svm": None, "svm-mt": "mt", "ferm": "eo"}
+_GRID = {"C": [0.1, 1, 10], "gamma": [0.001, 0.01, 0.1]}
+_UNTUNED, _UNDERSAMPLED = "untuned-", "undersampled-"
+_FIGURE_DATASETS = ("compas-mt", "drug")
+_FIGURE_METHODS = {"svm": "#555555", "ferm": "#E69F00", "svm-mt": "#0072B2"}
+_SHOWN = ("precision", "dfpr", "accuracy", "meod")
+
+
+def _arms(prefix: str, options: dict[str, Any], **more: Any) -> list[Arm]:
+    return [
+        Arm(prefix + name, "svm", options={"constraint": constraint, **options}, **more)
+        for name, constraint in _METHODS.items()
+    ]
+
+
+def sections(results: Results) -> list[Section]:
+    """The paper's tables and figure, as far as the arms that ran can fill them."""
+    test = results.metrics[results.metrics["split"] == "test"]
+    untuned = test["treatment"].str.startswith(_UNTUNED)
+    undersampled = test["treatment"].str.startswith(_UNDERSAMPLED)
+    tables = [
+        (
+            "table2",
+            "Table 2: Precision and DFPR",
+            "The mean ± standard deviation over the repeats, on the test rows. For svm, svm-mt and ferm, C, γ, ρ and "
+            "the order of the groups are chosen on the training rows. Adult runs once, on its own test file.",
+            test[~untuned & ~undersampled],
+            _SHOWN,
+        ),
+        (
+            "table3",
+            "Table 3: The time of one fit",
+            "Seconds for one fit at the default settings, with no cross-validation, and how that model does.",
+            test[untuned],
+            ("seconds", *_SHOWN),
+        ),
+        (
+            "table4",
+            "Table 4: With the larger class undersampled",
+            "Only the training rows are undersampled. ρ is 0.1, and C and γ are chosen on the rows that remain.",
+            test[undersampled],
+            _SHOWN,
+        ),
+    ]
+    found = [
+        Section(title, text, {name: _means(rows, metrics)}) for name, title, text, rows, metrics in tables if len(rows)
+    ]
+    rates = results.groups[(results.groups["split"] == "test") & results.groups["treatment"].isin(_FIGURE_METHODS)]
+    if rates["dataset"].isin(_FIGURE_DATASETS).any():
+        rates = rates[rates["dataset"].isin(_FIGURE_DATASETS)]
+    if len(rates):
+        title = "Figure 1: Each group's true and false positive rates"
+        text = "Means on the test rows. A line spans one standard deviation either way."
+        found.append(Section(title, text, figures={"figure1": _rates_plot(rates)}))
+    return found
+
+
+def _means(rows: "pd.DataFrame", metrics: tuple[str, ...]) -> "pd.DataFrame":
+    def cell(values: "pd.Series[float]") -> str:
+        if not values.count():
+            return "no result"
+        spread = f" ± {values.std():.3f}" if values.count() > 1 else ""
+        return f"{values.mean():.3f}{spread}" + (f" (n={values.count()})" if values.hasnans else "")
+
+    return rows.groupby(["dataset", "treatment"], sort=False)[list(metrics)].agg(cell).reset_index()
+
+
+def _rates_plot(rates: "pd.DataFrame") -> "Figure":
+    import numpy as np
+    from matplotlib.figure import Figure
+
+    datasets = rates.groupby("dataset", sort=False)
+    figure = Figure(figsize=(10, 0.4 + 2.8 * len(datasets)), layout="constrained")
+    titles = {"tpr": "true positive rate", "fpr": "false positive rate"}
+    for panels, (dataset, rows) in zip(figure.subplots(len(datasets), 2, squeeze=False), datasets, strict=True):
+        groups = rows["group"].unique()
+        for axes, (rate, title) in zip(panels, titles.items(), strict=True):
+            for place, (method, colour) in enumerate(_FIGURE_METHODS.items(), -1):
+                repeats = rows[rows["treatment"] == method].groupby("group")[rate]
+                if len(repeats):
+                    means, spreads = repeats.mean().reindex(groups), repeats.std().reindex(groups)
+                    axes.bar(
+                        np.arange(len(groups)) + 0.27 * place, means, 0.25, yerr=spreads, color=colour, label=method
+                    )
+            axes.set_xticks(range(len(groups)), groups, parse_math=False)
+            axes.set(title=f"{dataset}: {title}", ylim=(0, None), axisbelow=True)
+            axes.grid(axis="y", alpha=0.3)
+            axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+_ARMS = (
+    *_arms("", {**_GRID, "rho": [0.1, 0.2, 0.3, 0.4, 0.5]}),
+    *_arms(_UNTUNED, {}),
+    *_arms(_UNDERSAMPLED, _GRID, treatment="undersample", only=("drug", "arrhythmia")),
+)
+PRESET = Preset("Mistreatment study", _DATASETS, _ARMS, 5, sections)
