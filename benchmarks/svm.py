@@ -10,11 +10,11 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
-from benchmarks.timing import print_target, seconds
 from cvxopt import matrix, solvers, spmatrix
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from benchmarks.timing import print_target, seconds
 from evenodds import FairSVC
 from evenodds.arrays import Floats
 from evenodds.dataset import Dataset

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from evenodds.flows.notify import notify
-from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
-from evenodds.tasks.monitor import check
-from evenodds.tasks.summary import code_block, figure
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
 from evenodds.errors import explained
+from evenodds.flows.notify import notify
+from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
+from evenodds.tasks.monitor import check
+from evenodds.tasks.summary import code_block, figure
 from evenodds.workspace import Workspace
 
 

@@ -5,18 +5,18 @@ import time
 from importlib import import_module
 from typing import Any
 
-from evenodds.flows.notify import notify
-from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
-from evenodds.tasks.locks import whole_run
-from evenodds.tasks.pipeline import Pipeline
-from evenodds.tasks.stages import record_failure
-from evenodds.tasks.summary import code_block, markdown_summary, terminal_summary
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.states import Cancelled, Completed
 
 from evenodds.errors import BusyError, explained
+from evenodds.flows.notify import notify
+from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
+from evenodds.tasks.locks import whole_run
+from evenodds.tasks.pipeline import Pipeline
+from evenodds.tasks.stages import record_failure
+from evenodds.tasks.summary import code_block, markdown_summary, terminal_summary
 from evenodds.workspace import Workspace
 
 HELD_BACK, SKIPPED = "HeldBack", "Skipped"

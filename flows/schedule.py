@@ -5,9 +5,8 @@ import os
 import socket
 from typing import TYPE_CHECKING, Any
 
-from evenodds.flows.server import prefect_server
-
 from evenodds.errors import InputError
+from evenodds.flows.server import prefect_server
 from evenodds.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -26,11 +25,12 @@ def schedule(
     name = f"{settings.name}-{hashlib.sha256(f'{socket.gethostname()}:{root}'.encode()).hexdigest()[:6]}"
     os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "2")
     with prefect_server(port) as url:
+        from prefect import serve
+        from prefect.types.entrypoint import EntrypointType
+
         from evenodds.flows.monitor import monitor
         from evenodds.flows.notify import notification_block
         from evenodds.flows.retrain import retrain
-        from prefect import serve
-        from prefect.types.entrypoint import EntrypointType
 
         if settings.promote.notify:
             notification_block(settings.promote.notify)  # better to learn of a wrong name now than after a failure

@@ -3,12 +3,12 @@
 import pickle
 
 import pandas as pd
-from evenodds.tasks.results import SIDES, Results
 
 from evenodds import drift
 from evenodds.auditing import Audit, audit_outcomes
 from evenodds.export import write_csv
 from evenodds.files import write_json
+from evenodds.tasks.results import SIDES, Results
 from evenodds.workspace import Workspace
 
 _MOST_ROWS_PROFILED = 200_000

@@ -4,10 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from evenodds.tasks.tracking.registry import Registry
-from evenodds.tasks.tracking.runs import PROFILE, SETTINGS
-from evenodds.tasks.tracking.series import log_check
-from evenodds.tasks.tracking.store import connect
 
 from evenodds.arrays import Floats
 from evenodds.auditing import audit_outcomes
@@ -21,6 +17,10 @@ from evenodds.monitoring import Findings
 from evenodds.rules import Rule, read_groups, read_labels
 from evenodds.shipped import decide
 from evenodds.sources import read_table
+from evenodds.tasks.tracking.registry import Registry
+from evenodds.tasks.tracking.runs import PROFILE, SETTINGS
+from evenodds.tasks.tracking.series import log_check
+from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace
 
 

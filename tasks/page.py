@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from mlflow.entities import Run
+
 from evenodds.tasks.results import Results
 from evenodds.tasks.scaffold import render_settings
 from evenodds.tasks.summary import figure
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from mlflow.entities import Run
 
 _MOST_CHAMPIONS = 30
 

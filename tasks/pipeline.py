@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from evenodds.tasks.stages import FLOW_VARIABLE, failure_file, settings_hash
-
 from evenodds.errors import EvenoddsError, InputError, PassingError, explained
 from evenodds.files import read_json
+from evenodds.tasks.stages import FLOW_VARIABLE, failure_file, settings_hash
 from evenodds.workspace import Workspace
 
 

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from evenodds.tasks.tracking.registry import Registry
-from evenodds.tasks.tracking.store import connect
 
 from evenodds.columns import find_column
 from evenodds.errors import InputError
@@ -15,6 +13,8 @@ from evenodds.export import write_csv
 from evenodds.files import replacing
 from evenodds.shipped import ShippedModel
 from evenodds.sources import read_batches
+from evenodds.tasks.tracking.registry import Registry
+from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace
 
 

@@ -3,6 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from mlflow.entities.model_registry import ModelVersion
+
+from evenodds.errors import InputError
+from evenodds.files import to_json
 from evenodds.tasks.judge import Ruling, judge
 from evenodds.tasks.report import outcome, publish, reason
 from evenodds.tasks.results import Results
@@ -10,10 +14,6 @@ from evenodds.tasks.summary import code_block
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.runs import candidate_run, summary_metrics
 from evenodds.tasks.tracking.store import connect
-from mlflow.entities.model_registry import ModelVersion
-
-from evenodds.errors import InputError
-from evenodds.files import to_json
 from evenodds.workspace import Workspace
 
 

@@ -5,6 +5,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
+from evenodds.config import parse_settings
+from evenodds.errors import EvenoddsError, InputError
+from evenodds.shipped import decide
 from evenodds.tasks import train, weight
 from evenodds.tasks.pipeline import open_dvc
 from evenodds.tasks.results import Results
@@ -12,10 +16,6 @@ from evenodds.tasks.scaffold import render_settings
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.runs import SETTINGS
 from evenodds.tasks.tracking.store import connect
-
-from evenodds.config import parse_settings
-from evenodds.errors import EvenoddsError, InputError
-from evenodds.shipped import decide
 from evenodds.workspace import Workspace
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evenodds.files import write_json, write_text
 from evenodds.tasks.judge import Ruling, judge
 from evenodds.tasks.page import render_page
 from evenodds.tasks.results import Results
@@ -10,8 +11,6 @@ from evenodds.tasks.summary import terminal_summary
 from evenodds.tasks.tracking.registry import Registry, describe
 from evenodds.tasks.tracking.runs import log_decision, logged_run
 from evenodds.tasks.tracking.store import connect
-
-from evenodds.files import write_json, write_text
 from evenodds.workspace import Workspace
 
 FORMAT = 1

@@ -5,7 +5,6 @@ import sys
 import time
 
 import numpy as np
-from evenodds.tasks import weight
 
 from evenodds.classifier import FairClassifier
 from evenodds.config import Candidate
@@ -15,6 +14,7 @@ from evenodds.ingested import Ingested
 from evenodds.models import make_model
 from evenodds.selection import HeldOut
 from evenodds.shipped import ShippedModel
+from evenodds.tasks import weight
 from evenodds.treatments.training import TrainingSet
 from evenodds.workspace import Workspace
 

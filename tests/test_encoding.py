@@ -6,10 +6,10 @@ import pytest
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from tests.samples import applicants
 
 from evenodds.encoding import ABSENT, MAX_CODES, OTHER, Encoder
 from evenodds.errors import InputError
+from tests.samples import applicants
 
 
 def expanded(encoder, table):

@@ -6,13 +6,13 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
-from tests.samples import applicants
 
 from evenodds import FairClassifier, InputError
 from evenodds.dataset import Dataset
 from evenodds.groups import Cells, Groups
 from evenodds.treatments import neighbours, smote
 from evenodds.treatments.training import TrainingSet
+from tests.samples import applicants
 
 NUMBERS = ["income", "hours"]
 

@@ -11,13 +11,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from tests.samples import applicants
 
 from evenodds import FairClassifier, FairSVC, InputError
 from evenodds.groups import Cells, Groups
 from evenodds.models.svm import estimator
 from evenodds.models.svm.calibration import probabilities
 from evenodds.models.svm.search import deal_folds
+from tests.samples import applicants
 
 
 def unequal(rows=600, seed=0):

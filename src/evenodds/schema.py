@@ -79,7 +79,9 @@ class Schema:
         del table  # a caller that kept no reference gets each raw column freed as it is typed
 
         def settle_one(name: Any) -> tuple[Column, Any]:
-            return _settle(name, raw.pop(name), kinds.get(name), name in unused)
+            settled = _settle(name, raw.pop(name), kinds.get(name), name in unused)
+            pa.default_memory_pool().release_unused()
+            return settled
 
         with ThreadPoolExecutor(THREADS) as pool:
             names = list(raw)
@@ -113,6 +115,8 @@ class Schema:
 
 
 def _settle(name: str, array: Arrow, kind: Kind | None, unused: bool) -> tuple[Column, Any]:
+    if kind is None and array.null_count == len(array):
+        kind = "category"  # which any later value fits
     if kind not in (None, "category"):
         return Column(kind), Column(kind).read(name, array)
     if kind is None:
@@ -142,7 +146,7 @@ def hidden_kind(name: str, distinct: Distinct, way_out: str | None) -> Kind | No
     """
     present = distinct.codes[distinct.codes >= 0]
     if not len(present):
-        return "number"
+        return None
     sample = Distinct.of(distinct.texts.take(present[:: len(present) // _SAMPLE_ROWS + 1]))
     kind: Kind
     if _mostly(sample, ~np.isnan(sample.numbers[0]), sample.numbers[1]):

@@ -27,11 +27,11 @@ EXACT = 2.0**53  # a float holds every whole number below this
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # Narrower than a number, so that codes such as 12E3 and twenty-digit ids stay distinct.
 _NUMERAL = r"^[+-]?(\d{1,15}(\.\d*)?|\.\d+)([eE][+-]\d\d?)?$"
-_GROUPED = r"^[+-]?\d{1,3}(([,'\x{2019}\s\p{Zs}]\d{3})+|(,\d\d)+,\d{3})(\.\d*)?$"
+_GROUPED = r"^[+-]?[1-9]\d{0,2}(([,'\x{2019}\s\p{Zs}]\d{3})+|(,\d\d)+,\d{3})(\.\d*)?$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _ISO_DATE = r"^\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?([ T].*)?$"
 _WORDED_DATE = rf"(?i)^([a-z]+,? )?(\d\d?[a-z]*\.?[ -]{_MONTH}|{_MONTH} \d\d?[a-z]*),?[ -](\d\d|\d{{4}})(,? .*)?$"
-LOCAL_DATE = r"^(?P<first>\d\d?)[/.-](?P<second>\d\d?)[/.-](?P<year>\d{4}|\d\d)(?P<time>,? .*|)$"
+LOCAL_DATE = r"^(?P<first>[0-3]?\d)[/.-](?P<second>[0-3]?\d)[/.-](?P<year>\d{4}|\d\d)(?P<time>,? .*|)$"
 
 
 def as_arrow(column: Any) -> Arrow:
@@ -84,11 +84,11 @@ def as_text(array: Arrow) -> Arrow:
 
 
 def fold(texts: Arrow) -> Arrow:
-    """One key for all spellings of a value: ` Male` and `male`; `1`, `1.0` and `True`."""
-    keys = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
-    if not mask(pc.string_is_ascii(keys)).all():
-        keys = pc.utf8_normalize(keys, "NFC")
-    keys = pc.replace_substring_regex(keys, r"[\s\p{Zs}]+", " ")
+    """One key for all spellings of a value: ` Male`, `male` and `Male.`; `1`, `1.0` and `True`."""
+    if not mask(pc.string_is_ascii(texts)).all():
+        texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), r"[\x{200b}\x{feff}]", "")
+    keys = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), r"\s+", " ")
+    keys = pc.coalesce(pc.if_else(pc.equal(keys, "."), keys, None), pc.utf8_rtrim(keys, "."))
     flag = pc.index_in(keys, pa.array(["false", "true"]))
     keys = pc.coalesce(flag.cast(pa.string()), keys)
     numerals = numerals_in(keys)
@@ -154,7 +154,8 @@ class Distinct:
         texts, scale = self.texts, 1.0
         plain = matches(texts, _NUMBER)
         if not plain.all():
-            texts = pc.replace_substring_regex(pc.replace_substring(texts, "−", "-"), r"^\((.*)\)$", r"-\1")
+            texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
+            texts = pc.replace_substring_regex(texts, r"^(?:\((.*)\)|(.*\d)-)$", r"-\1\2")  # as accountants write it
             scale = np.where(mask(pc.ends_with(texts, "%")), 100.0, 1.0)
             texts = pc.replace_substring_regex(texts, r"[\s\p{Zs}]?(\p{Sc}|%$)[\s\p{Zs}]?", "")
             if (grouped := matches(texts, _GROUPED)).any():
@@ -203,8 +204,11 @@ def numbers_of(name: str, column: Any) -> Floats:
     array = as_arrow(column)
     if (numbers := plain_numbers(array)) is not None:
         return numbers
-    distinct = Distinct.of(array.cast(pa.int8()) if pa.types.is_boolean(array.type) else array)
+    distinct = Distinct.of(array)
     numbers, strays = distinct.numbers
+    if strays.any():  # true and false count as 1 and 0
+        numbers = np.where(strays, np.asarray(numerals_in(distinct.keys)), numbers)
+        strays = strays & np.isnan(numbers)
     if strays.any():
         raise stray_error(name, "number", distinct, strays)
     return distinct.spread(numbers, np.nan)

@@ -6,13 +6,13 @@ from importlib import metadata
 from pathlib import Path
 
 import mlflow.pyfunc
-from evenodds.tasks.tracking.store import Store
 from mlflow.entities import LoggedModelOutput, Run
 from mlflow.models import Model
 
 import evenodds
 from evenodds.config import Candidate
 from evenodds.models import MODELS, model_path
+from evenodds.tasks.tracking.store import Store
 
 MODEL_FILE = "evenodds.model"
 

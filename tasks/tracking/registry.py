@@ -14,7 +14,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from evenodds.tasks.tracking.store import FORMAT, Store
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
@@ -22,6 +21,7 @@ from mlflow.exceptions import MlflowException
 
 from evenodds.errors import InputError, PassingError
 from evenodds.files import read_json
+from evenodds.tasks.tracking.store import FORMAT, Store
 
 ALIAS = "champion"
 
@@ -110,9 +110,8 @@ class Registry:
 
     def model(self, version: ModelVersion) -> Any:
         """The version's `ShippedModel`, run by the evenodds that is installed now."""
-        from evenodds.tasks.tracking.models import MODEL_FILE
-
         from evenodds.shipped import ShippedModel
+        from evenodds.tasks.tracking.models import MODEL_FILE
 
         with self.files(version) as folder:
             sys.path.append(str(folder / "code"))  # last, so that only a user's own model class is taken from there

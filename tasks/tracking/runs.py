@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from mlflow.entities import Dataset, DatasetInput, Run, ViewType
+
+from evenodds import __version__
+from evenodds.auditing import Audit
 from evenodds.tasks.probe import own_module
 from evenodds.tasks.results import Results
 from evenodds.tasks.summary import code_block
 from evenodds.tasks.tracking.models import log_model
 from evenodds.tasks.tracking.store import Store, safe_key
-from mlflow.entities import Dataset, DatasetInput, Run, ViewType
-
-from evenodds import __version__
-from evenodds.auditing import Audit
 from evenodds.workspace import Workspace
 
 RETRAINING = "tags.`evenodds.kind` = 'retrain'"

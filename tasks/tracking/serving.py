@@ -8,11 +8,11 @@ from typing import Any
 
 import mlflow.pyfunc
 import uvicorn
-from evenodds.tasks.tracking.registry import Registry
-from evenodds.tasks.tracking.store import connect
 from mlflow.pyfunc import scoring_server
 
 from evenodds.errors import InputError
+from evenodds.tasks.tracking.registry import Registry
+from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace
 
 SECONDS_BETWEEN_CHECKS = 5

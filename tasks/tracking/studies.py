@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pandas as pd
-from evenodds.tasks.tracking.store import connect
 
 from evenodds.metrics import METRICS
+from evenodds.tasks.tracking.store import connect
 
 
 def log_study(root: Path, name: str, params: dict[str, str], results: pd.DataFrame, folder: Path) -> str:

@@ -34,6 +34,9 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
     for row in parser:
         rows.append(row)
         ends.append(parser.line_num)
+    body = [row for row in rows[1:] if row]
+    if body and all(len(row) == len(rows[0]) + 1 and not row[-1] for row in body):
+        rows[0].append("")  # every line but the header ends with a separator
     names, start = find_header(name, rows, options)
     above = len("".join(lines[: ends[start]]).encode()) + 3 * head.startswith(codecs.BOM_UTF8)
     texts = dict.fromkeys(names, pa.string())
@@ -56,7 +59,7 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
                 pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
                 pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=["", "?", "NA"]),
             ):
-                yield pa.table(batch).replace_schema_metadata({"delimiter": delimiter})
+                yield pa.Table.from_batches([batch]).replace_schema_metadata({"delimiter": delimiter})
         except pa.ArrowInvalid as error:
             if ragged:
                 raise _ragged_error(name, ragged[0], delimiter) from None

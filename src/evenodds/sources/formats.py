@@ -96,7 +96,7 @@ def _read_parquet(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Ta
         check_width(name, len(file.schema_arrow))
         yield _flat(file.schema_arrow.empty_table())
         for batch in file.iter_batches(BATCH_ROWS):
-            yield _flat(pa.table(batch))
+            yield _flat(pa.Table.from_batches([batch]))
 
 
 def _read_excel(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:

@@ -41,7 +41,7 @@ class Notation:
             columns = {name: self._without_markers(column) for name, column in columns.items()}
         texts = {name: column for name, column in columns.items() if is_text(column.type)}
         if new := {n: c for n, c in texts.items() if n not in self.decided and c.null_count < len(c)}:
-            self._decide(new, (table.schema.metadata or {}).get(b"delimiter") == b";")
+            self._decide(new, (table.schema.metadata or {}).get(b"delimiter", b"").decode())
         for name in self.commas & texts.keys():
             columns[name] = _with_points(texts[name])
         self._order_dates({name: texts[name] for name in self.dayfirst if name in texts})
@@ -59,7 +59,7 @@ class Notation:
         markers = values.filter(pc.is_in(fold(as_text(values)), fold(pa.array(self.options.missing))))
         return pc.if_else(pc.is_in(column, markers), None, column) if len(markers) else column
 
-    def _decide(self, columns: dict[str, Arrow], semicolons: bool) -> None:
+    def _decide(self, columns: dict[str, Arrow], delimiter: str) -> None:
         self.decided |= columns.keys()
         shown: dict[str, set[str]] = {}
         doubtful: dict[str, str] = {}
@@ -78,9 +78,9 @@ class Notation:
         self.marks = self.marks.union(*shown.values())
         for name, own in shown.items():
             marks = {self.options.decimal} if self.options.decimal else own or self.marks
-            if marks == {","} or (not marks and semicolons and name not in doubtful):
+            if marks == {","} or (not marks and delimiter == ";" and name not in doubtful):
                 self.commas.add(name)
-            elif len(marks) != 1 and name in doubtful and (semicolons or marks):
+            elif len(marks) != 1 and name in doubtful and (marks or _could_be_either(doubtful[name], delimiter)):
                 raise InputError(
                     f"{self.name}: {quoted(doubtful[name])} in column {name!r} could have a decimal mark or a "
                     "thousands separator. Name the decimal mark (--read decimal=, or --read decimal=.)."
@@ -95,6 +95,11 @@ class Notation:
                 self.dayfirst[name] = None if first == second else bool(first)
         if len(orders := set(self.dayfirst.values()) - {None}) == 1:
             self.dayfirst = dict.fromkeys(self.dayfirst, orders.pop())
+
+
+def _could_be_either(figure: str, delimiter: str) -> bool:
+    """Commas separate fields where the decimal mark is a point, and semicolons wherever it may not be."""
+    return delimiter == ";" or ("," in figure and delimiter != ",")
 
 
 def _with_points(column: Arrow) -> Arrow:

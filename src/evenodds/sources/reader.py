@@ -37,7 +37,9 @@ def read_table(
             tables.append(_compact(table, repetitive))
     if not tables:
         raise InputError(f"{source} is empty: it has no rows. If it is still being written, try again later.")
-    return _frame(tables)
+    frame = _frame(tables)
+    # A separator at the end of each line, or a spreadsheet's margin, makes a column with no name and no values.
+    return frame.drop(columns=[name for name in frame if name.startswith("unnamed_") and frame[name].isna().all()])
 
 
 def read_batches(

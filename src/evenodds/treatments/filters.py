@@ -33,7 +33,7 @@ def fair_situation(training: TrainingSet, rows: Treated, rng: np.random.Generato
     """Fit one model that sees the attributes, and keep the rows whose decision no other value of one would change."""
     # The attributes get columns of their own, so that the test is the same whether or not they are model inputs.
     coded = np.array(training.matrix(rows, "coded"), order="F")
-    coded[:, training.sensitive_fields] = np.nan
+    coded[:, training.sensitive_fields] = 0  # a constant column gets no coefficient
     others = sparse.csr_array(training.encoder.expand(coded))
     attributes = _attributes(rows)
     indicators = [_indicators(attribute) for attribute in attributes]

@@ -1,0 +1,48 @@
+"""Times the default study, and compares its medians with those that the FairBalance paper publishes."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.timing import print_target, seconds
+
+KEYS = ["dataset", "treatment", "split", "metric"]
+
+
+def compared(results: Path, published: Path) -> pd.DataFrame:
+    """Each published tabular median, times aside, beside ours and the distance allowed between them."""
+    theirs = pd.read_csv(published).query("dataset != 'scut' and metric != 'seconds'")
+    repeats = pd.read_csv(results).melt(KEYS[:3], list(theirs["metric"].unique()), "metric", "ours")
+    both = theirs.join(repeats.groupby(KEYS)["ours"].median(), on=KEYS)
+    both["allowed"] = 0.01 + 0.75 * both["iqr"]
+    both["used"] = (both["ours"] - both["median"]).abs() / both["allowed"]
+    both["close"] = both["used"] <= 1
+    return both
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("published", type=Path, help="a CSV with dataset, treatment, split, metric, median and iqr")
+    parser.add_argument("--results", type=Path, help="compare this results.csv, and run no study")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if args.results is None:
+            command = [sys.executable, "-m", "evenodds", "study", "--out", folder]
+            taken = seconds(lambda: subprocess.run(command, check=True, cwd=folder), repeats=1)
+            print_target("The default study, 2,400 fits", f"{taken:.0f} s", "about 180 s", taken <= 180)
+        both = compared(args.results or Path(folder) / "results.csv", args.published)
+    close = both["close"]
+    measured = f"{close.sum()} of {len(close)} ({close.mean():.1%})"
+    print_target("Published medians within 0.01 + 0.75 × IQR", measured, "95%", close.mean() >= 0.95)
+    print(both.groupby("treatment", sort=False)["close"].agg(close="sum", published="size").to_string())
+    print("Every miss, then the five nearest to one. `used` is the share of the allowed distance.")
+    furthest = both.sort_values("used", ascending=False, na_position="first").head((~close).sum() + 5)
+    print(furthest[[*KEYS, "median", "iqr", "ours", "used"]].round(3).to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()

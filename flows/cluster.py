@@ -1,0 +1,43 @@
+"""A study's trials on a Dask cluster. The workers need evenodds, and neither this machine's files nor Prefect's API."""
+
+import pickle
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError
+
+from evenodds.dataset import Dataset
+from evenodds.errors import InputError, PassingError
+from evenodds.study.running import Finished
+from evenodds.study.trial import Trial, code_fingerprint, run_in_worker
+
+_WAIT_SECONDS = 15
+_WORKER_WAIT_SECONDS = 600
+
+
+def cluster_workers(address: str, data: Mapping[str, Dataset], trials: Sequence[Trial]) -> Finished:
+    try:
+        from distributed import KilledWorker, as_completed
+        from prefect_dask import DaskTaskRunner
+    except ImportError as error:
+        raise InputError("--cluster needs Dask. Install it with: pip install 'evenodds[cluster]'") from error
+
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": _WAIT_SECONDS}) as runner:
+        try:
+            client = runner.client
+        except ValueError as error:
+            raise InputError(f"Cannot use the address {address!r}: {error}. Write it like tcp://HOST:8786.") from error
+        except OSError as error:
+            raise PassingError(f"No Dask scheduler answers at {address}. Start it, or correct --cluster.") from error
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                # Scattered data is lost with its worker. As a task's argument, it stays with the scheduler.
+                sent = {name: client.submit(pickle.loads, pickle.dumps(data[name])) for name in data}
+            futures = [client.submit(run_in_worker, sent[t.dataset], t, code_fingerprint(), pure=False) for t in trials]
+            for future in as_completed(futures, loop=client.loop):
+                yield future.result()
+        except (KilledWorker, CancelledError, TimeoutError) as error:
+            raise PassingError(f"The cluster at {address} failed: {error}. Run the command again to resume.") from error
+        except ImportError as error:
+            raise InputError(f"A worker at {address} lacks a package: {error}. Install it there.") from error

@@ -1,0 +1,33 @@
+"""The study flow: load the data sets, fit what is not yet fitted, write the tables and the page, and log them."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.utilities.annotations import quote
+
+from evenodds.flows.cluster import cluster_workers
+from evenodds.study.design import Results
+from evenodds.study.ledger import open_ledger
+from evenodds.study.page import publish
+from evenodds.study.plan import Request
+from evenodds.study.running import local_workers
+from evenodds.tasks import study as steps
+
+# The ledger is the cache, and it outlives Prefect's database.
+_task = task(cache_policy=NO_CACHE, persist_result=False)
+
+
+@flow(name="study", persist_result=False)
+def study(out: Path, request: Request, jobs: int | None = None, cluster: str | None = None) -> tuple[Results, str]:
+    """Run or resume a study in `out`, on local processes or a Dask cluster. Gives the results and MLflow's link."""
+    workers = partial(cluster_workers, cluster) if cluster else partial(local_workers, jobs)
+    with open_ledger(out) as ledger, tempfile.TemporaryDirectory() as scratch:
+        ledger.refuse_others(["results.csv"])
+        subjects = [_task(steps.load)(name, request, Path(scratch)) for name in request.names]
+        results = _task(steps.fit)(subjects, ledger, workers)
+        facts = steps.facts(request, subjects)
+        _task(publish)(results, request.design, facts, ledger)
+        return results, _task(steps.log)(results, request.preset, facts, ledger)

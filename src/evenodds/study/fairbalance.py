@@ -1,0 +1,102 @@
+"""The study of Yu, Chakraborty and Menzies: eight data sets, ten treatments, and the paper's research questions."""
+
+from typing import TYPE_CHECKING
+
+from evenodds.study.design import Arm, Preset, Results, Section
+from evenodds.treatments import parse_chain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DATASETS = ("adult", "compas", "heart", "bank", "german", "default", "student-por", "student-mat")
+_TREATMENTS = (
+    "none",
+    "reweighing",
+    "fair-smote",
+    "fair-smote+fair-situation",
+    "fairbalance",
+    "fairbalance-variant",
+    "fairway",
+    "fair-situation",
+    "fairway+fairbalance",
+    "fair-situation+fairbalance",
+)
+_METRICS = ("accuracy", "auc", "meod", "maod", "smeod", "smaod", "eo_gap")
+_HOW_TO_READ = (
+    "A cell gives the rank, the median and the interquartile range on the test rows. r0 is best, and treatments "
+    "share a rank unless they differ both significantly and by a medium effect. n= counts the repeats where some "
+    "have no value. In the plots, a line spans the middle half of the repeats."
+)
+
+
+def sections(results: Results) -> list[Section]:
+    """Each research question that the treatments which ran can answer."""
+    metrics = results.metrics
+    chains = results.metrics["treatment"].map(_chain)
+    only_drops = chains.map(_only_drops_rows)
+    found = []
+    if (chains == "none").any():
+        found.append(_class_gaps(metrics[chains == "none"]))
+    if (chains == "fairbalance").any():
+        found.append(_training_fit(metrics[chains == "fairbalance"]))
+    if not only_drops.all():
+        found.append(_comparison("rq3", "RQ3: Which way of weighting or adding rows is best?", metrics[~only_drops]))
+    if only_drops.any():
+        compared = metrics[only_drops | chains.isin(["none", "fairbalance"])]
+        found.append(_comparison("rq4", "RQ4: Does removing rows help?", compared))
+    return found
+
+
+def _chain(arm: str) -> str:
+    return arm.rpartition(":")[2]
+
+
+def _only_drops_rows(chain: str) -> bool:
+    steps = parse_chain(chain.removesuffix("+equalize"))[0]
+    return bool(steps) and "fair-smote" not in steps
+
+
+def _class_gaps(untreated: "pd.DataFrame") -> Section:
+    from evenodds.study.plots import max_diff_plot
+
+    medians = untreated.groupby(["split", "dataset", "treatment"], sort=False)[["max_diff", "smeod", "smaod"]].median()
+    table = medians.loc["test"].assign(max_diff=medians.loc["train"]["max_diff"]).reset_index()
+    return Section(
+        "RQ1: Does unfairness follow the groups' label rates?",
+        "MaxDiff is the highest group's share of favourable labels minus the lowest's, in the training rows. "
+        "The gaps are the untreated model's medians on the test rows.",
+        {"rq1": table.round(3)},
+        {"rq1-max-diff": max_diff_plot(table)},
+    )
+
+
+def _training_fit(balanced: "pd.DataFrame") -> Section:
+    from evenodds.study.summary import readable, summarise
+
+    arms = balanced.groupby("treatment", sort=False)
+    return Section(
+        "RQ2: Does FairBalance bring smaod to zero on the training rows?",
+        "The median and the interquartile range of the fairbalance model, on the rows that it was fitted to.",
+        {
+            "rq2" + (f"-{str(arm).rpartition(':')[0].replace(':', '.')}" if len(arms) > 1 else ""): readable(
+                summarise(rows, _METRICS, "train"), "dataset", ranked=False
+            )
+            for arm, rows in arms
+        },
+    )
+
+
+def _comparison(name: str, title: str, metrics: "pd.DataFrame") -> Section:
+    from evenodds.study.plots import medians_plot
+    from evenodds.study.summary import readable, summarise
+
+    summary = summarise(metrics, [*_METRICS, "seconds"])
+    return Section(
+        title,
+        _HOW_TO_READ,
+        {f"{name}-{dataset}": readable(rows, "treatment") for dataset, rows in summary.groupby("dataset", sort=False)},
+        {f"{name}-summary": medians_plot(metrics[metrics["split"] == "test"], ("auc", "smaod"))},
+    )
+
+
+PRESET = Preset("FairBalance study", _DATASETS, tuple(Arm(name, treatment=name) for name in _TREATMENTS), 30, sections)

@@ -1,0 +1,63 @@
+"""The record of a study's finished fits, from which an interrupted study resumes."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from evenodds.errors import BusyError, InputError
+
+FILE_NAME = "finished.sqlite"
+
+
+@dataclass(frozen=True)
+class Ledger:
+    folder: Path
+    connection: sqlite3.Connection
+
+    def records(self) -> dict[str, dict[str, Any]]:
+        return {key: json.loads(record) for key, record in self.connection.execute("SELECT key, record FROM fits")}
+
+    def add(self, records: Mapping[str, dict[str, Any]]) -> None:
+        with self.connection:
+            rows = [(key, json.dumps(record)) for key, record in records.items()]
+            self.connection.executemany("INSERT OR REPLACE INTO fits VALUES (?, ?)", rows)
+
+    def files(self) -> set[str]:
+        """The names of the files that a study wrote here."""
+        return {name for (name,) in self.connection.execute("SELECT name FROM files")}
+
+    def refuse_others(self, names: Iterable[str]) -> None:
+        """Raise if writing these files would overwrite one that is not a study's."""
+        if taken := sorted(name for name in set(names) - self.files() if (self.folder / name).exists()):
+            raise InputError(f"{self.folder / taken[0]} was not written by a study. Move it, or choose another --out.")
+
+    def claim(self, wanted: set[str]) -> None:
+        """Make way for these files, and remove the others that an earlier study left here."""
+        self.refuse_others(wanted)
+        for name in self.files() - wanted:
+            (self.folder / Path(name).name).unlink(missing_ok=True)
+        with self.connection:
+            self.connection.execute("DELETE FROM files")
+            self.connection.executemany("INSERT INTO files VALUES (?)", [(name,) for name in wanted])
+
+
+@contextmanager
+def open_ledger(folder: Path) -> Iterator[Ledger]:
+    """The folder's ledger, held against other studies."""
+    path = folder / FILE_NAME
+    lock = FileLock(folder / f".{FILE_NAME}.lock", timeout=0)
+    try:
+        with lock, closing(sqlite3.connect(path, check_same_thread=False)) as connection:
+            connection.execute("CREATE TABLE IF NOT EXISTS fits (key TEXT PRIMARY KEY, record TEXT)")
+            connection.execute("CREATE TABLE IF NOT EXISTS files (name TEXT)")
+            yield Ledger(folder, connection)
+    except Timeout:
+        raise BusyError(f"Another study is writing to {folder}. Wait for it, or choose another --out.") from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"Cannot use {path}: {error}. Free some disk space, or delete it to start again.") from error

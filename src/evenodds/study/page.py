@@ -1,0 +1,55 @@
+"""Writes a study's files: the results, each table and plot, and the page that shows them all."""
+
+import base64
+import io
+from collections.abc import Mapping
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from evenodds.export import write_csv
+from evenodds.files import replacing
+from evenodds.metrics import METRICS
+from evenodds.study.design import Preset, Results, Section
+from evenodds.study.ledger import Ledger
+from evenodds.study.summary import missing, summarise
+
+PAGE = "study.html"
+
+
+def publish(results: Results, preset: Preset, facts: Mapping[str, str], ledger: Ledger) -> None:
+    metrics, lost = results.metrics, missing(results.metrics)
+    sections = preset.sections(results) if (metrics["missing"] == "").any() else []
+    if len(lost):
+        text = "These fits have no result. Ranks and medians use the repeats that remain."
+        sections.insert(0, Section("Missing results", text, {"missing": lost}))
+    # Times are kept apart, so that the same study always gives the same results.csv.
+    tables = {
+        "results": metrics.drop(columns="seconds"),
+        "seconds": metrics.loc[metrics["split"] == "train", ["dataset", "treatment", "repeat", "seconds"]],
+        "groups": results.groups,
+        "ranks": summarise(metrics, [name for name in METRICS if name != "max_diff"]),
+        **{name: table for section in sections for name, table in section.tables.items()},
+    }
+    images = {name: _png(figure) for section in sections for name, figure in section.figures.items()}
+    environment = Environment(loader=PackageLoader("evenodds"), autoescape=True, undefined=StrictUndefined)
+    page = environment.get_template(PAGE).render(
+        title=preset.title,
+        facts=facts,
+        sections=sections,
+        images={name: base64.b64encode(image).decode() for name, image in images.items()},
+    )
+    files = {f"{name}.png": image for name, image in images.items()} | {PAGE: page.encode()}
+    ledger.claim({*files, *(f"{name}.csv" for name in tables)})
+    for name, table in tables.items():
+        with replacing(ledger.folder / f"{name}.csv") as draft:
+            write_csv(table, draft)
+    for name, content in files.items():
+        with replacing(ledger.folder / name) as draft:
+            draft.write_bytes(content)
+
+
+def _png(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    return image.getvalue()

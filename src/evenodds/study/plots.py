@@ -1,0 +1,52 @@
+"""The FairBalance study's figures."""
+
+from collections.abc import Sequence
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+_COLOURS = ("#555555", "#0072B2", "#E69F00", "#CC79A7", "#009E73", "#D55E00", "#56B4E9")
+_MARKERS = "osD^vPX<>*"
+
+
+def max_diff_plot(medians: pd.DataFrame) -> Figure:
+    """The untreated model's smoothed gaps against each data set's MaxDiff."""
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    several = medians["treatment"].nunique() > 1
+    for axes, metric in zip(figure.subplots(1, 2, sharey=True), ("smeod", "smaod"), strict=True):
+        for row, colour, marker in zip(medians.to_dict("records"), cycle(_COLOURS), cycle(_MARKERS)):
+            label = f"{row['dataset']}, {row['treatment']}" if several else row["dataset"]
+            axes.plot(row["max_diff"], row[metric], marker, color=colour, markersize=8, label=label, clip_on=False)
+        axes.set(xlabel="MaxDiff", title=metric)
+        axes.update_datalim([(0, 0)])
+        axes.set_xlim(left=0)
+        axes.grid(alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.set_ylim(bottom=0)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure
+
+
+def medians_plot(results: pd.DataFrame, metrics: Sequence[str]) -> Figure:
+    """A panel per metric, with each treatment's median and quartiles on each data set."""
+    datasets, treatments = results["dataset"].unique(), results["treatment"].unique()
+    figure = Figure(figsize=(10, 2.9 * len(metrics)), layout="constrained")
+    offsets = (np.arange(len(treatments)) - (len(treatments) - 1) / 2) * 0.8 / len(treatments)
+    for axes, metric in zip(figure.subplots(len(metrics), squeeze=False)[:, 0], metrics, strict=True):
+        for treatment, offset, colour, marker in zip(treatments, offsets, cycle(_COLOURS), cycle(_MARKERS)):
+            repeats = results[results["treatment"] == treatment].groupby("dataset")[metric]
+            low, median, high = (repeats.quantile(share).reindex(datasets) for share in (0.25, 0.5, 0.75))
+            places = np.arange(len(datasets)) + offset
+            axes.vlines(places, low, high, colour, linewidth=1.2)
+            axes.plot(places, median, marker, color=colour, markersize=5, label=treatment)
+        for place in range(1, len(datasets), 2):
+            axes.axvspan(place - 0.5, place + 0.5, color="#f2f2f2", zorder=0)
+        axes.set_xticks(range(len(datasets)), datasets)
+        axes.set(ylabel=metric, xlim=(-0.5, len(datasets) - 0.5))
+        axes.grid(axis="y", alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return figure

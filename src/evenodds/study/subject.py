@@ -1,0 +1,55 @@
+"""A data set in a study: its rows, its arms, and the key under which each result is kept."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import sklearn
+
+from evenodds.dataset import Dataset
+from evenodds.models import make_model
+from evenodds.study.design import Arm
+from evenodds.study.trial import Trial, code_fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    name: str
+    data: Dataset
+    arms: tuple[Arm, ...]
+    repeats: int
+    seed: int = 0
+    test_rows: int = 0
+    image_stamp: str | None = None  # for a set of images, text that changes when one of them does
+
+    def key(self, arm: Arm, repeat: int) -> str:
+        """Changes with anything that could change the result: rows, split, settings or code."""
+        return f"{self._keys[arm.name]}/{repeat}"
+
+    def trials(self, finished: Container[str]) -> Iterator[Trial]:
+        """The work that is left. Quick arms share a trial; a slow one has its own, so that it is saved at once."""
+        for repeat in range(self.repeats):
+            left = [arm for arm in self.arms if self.key(arm, repeat) not in finished]
+            quick = tuple(arm for arm in left if arm.model == "logistic" and not arm.equalize)
+            for arms in filter(None, [quick, *((arm,) for arm in left if arm not in quick)]):
+                yield Trial(self.name, repeat, arms, self.seed, self.test_rows)
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        features, cells = self.data.features, self.data.cells
+        values = pd.util.hash_pandas_object(features if self.image_stamp is None else features.index)
+        rows = hashlib.sha256(values.to_numpy().tobytes() + cells.codes.tobytes())
+        layout = [*features.columns, *features.dtypes, *cells.groups.names]
+        shared = [rows.hexdigest(), layout, self.image_stamp, self.seed, self.test_rows]
+        keys = {}
+        for arm in self.arms:
+            model_file = Path(inspect.getfile(type(make_model(arm.model, dict(arm.options)))))
+            code = [code_fingerprint(), sklearn.__version__, hashlib.sha256(model_file.read_bytes()).hexdigest()]
+            settings = [arm.model, arm.treatment, arm.equalize, sorted(arm.options.items())]
+            keys[arm.name] = hashlib.sha256(json.dumps([shared, code, settings], default=str).encode()).hexdigest()[:32]
+        return keys

@@ -1,0 +1,104 @@
+"""The steps of a study."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from evenodds import __version__
+from evenodds.dataset import Dataset
+from evenodds.datasets import load_dataset, recipe
+from evenodds.errors import InputError
+from evenodds.study.design import Results
+from evenodds.study.ledger import Ledger
+from evenodds.study.plan import WORKSPACE, Request
+from evenodds.study.running import Workers, complete
+from evenodds.study.subject import Subject
+from evenodds.workspace import Workspace
+
+
+def load(name: str, request: Request, scratch: Path) -> Subject:
+    """A built-in data set, or the current workspace's, whose files go in `scratch`."""
+    data, image_stamp = _workspace_rows(request, scratch) if name == WORKSPACE else _built_in_rows(name, request)
+    test_rows, images = 0 if name == WORKSPACE else recipe(name).test_rows, image_stamp is not None
+    arms, repeats = request.arms_on(name, images), request.repeats_on(images, test_rows > 0)
+    return Subject(name, data, arms, repeats, request.seed, test_rows, image_stamp)
+
+
+def _built_in_rows(name: str, request: Request) -> tuple[Dataset, str | None]:
+    data = load_dataset(name, not request.withhold_sensitive)
+    if (column := recipe(name).image) is None:
+        return data, None
+    from evenodds.models.vision.images import stamp
+
+    return data, stamp(data.features[column], Path())
+
+
+def _workspace_rows(request: Request, scratch: Path) -> tuple[Dataset, str | None]:
+    """The training rows only: whatever a study leads the user to choose, the gate still tests on unseen rows."""
+    from evenodds.tasks.ingest import ingest_into
+
+    # Ingested afresh and aside, which leaves DVC's files and any running flow alone.
+    workspace = Workspace.find()
+    ingested = ingest_into(workspace.settings.ingest, workspace.root, scratch)
+    data = ingested.dataset("train")
+    if column := ingested.summary["image"]:
+        return data, " ".join(Path(path).name for path in data.features[column])  # named by their content
+    if request.withhold_sensitive:
+        data = Dataset(data.features.drop(columns=list(data.cells.groups.attributes), errors="ignore"), data.cells)
+    return data, None
+
+
+def fit(subjects: Sequence[Subject], ledger: Ledger, workers: Workers) -> Results:
+    """Fit what is left to fit, with a progress bar on a terminal and a line for each tenth elsewhere."""
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bar:
+        line, counts = bar.add_task("Fitting"), []
+
+        def show(done: int, total: int) -> None:
+            if not counts:
+                print(f"{total:,} fits: {done:,} already finished, {total - done:,} to do.", file=sys.stderr)
+            elif bar.disable and 10 * done // total > 10 * counts[-1] // total:
+                print(f"{done:,} of {total:,} fits done.", file=sys.stderr)
+            counts.append(done)
+            bar.update(line, completed=done, total=total)
+
+        return complete(subjects, ledger, workers, show)
+
+
+def facts(request: Request, subjects: Sequence[Subject]) -> dict[str, str]:
+    """What was run, for the page's head and for MLflow."""
+    arms = [arm for subject in subjects for arm in subject.arms]
+    options = ", ".join(f"{name}={value}" for name, value in request.options.items())
+    return {
+        "datasets": "; ".join(f"{s.name} ({len(s.data):,} rows, repeats: {s.repeats})" for s in subjects),
+        "treatments": ", ".join(dict.fromkeys(arm.name for arm in arms)),
+        "models": ", ".join(dict.fromkeys(arm.model for arm in arms)) + (f" ({options})" if options else ""),
+        **({"sensitive columns": "withheld from the models"} if request.withhold_sensitive else {}),
+        "seed": str(request.seed),
+        "evenodds": __version__,
+    }
+
+
+def log(results: Results, name: str, facts: dict[str, str], ledger: Ledger) -> str:
+    """Log to the current workspace's MLflow, or else to one in the study's folder, and give the run's link."""
+    from evenodds.tasks.tracking.studies import log_study
+
+    root = workspace_root() or ledger.folder
+    # The folder may hold the user's own files too, and those are not for MLflow.
+    with tempfile.TemporaryDirectory() as copies:
+        for file in ledger.files():
+            shutil.copy(ledger.folder / file, copies)
+        return log_study(root, name, facts, results.metrics, Path(copies))
+
+
+def workspace_root() -> Path | None:
+    try:
+        return Workspace.find().root
+    except InputError:
+        return None

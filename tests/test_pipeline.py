@@ -1,0 +1,171 @@
+"""`evenodds run` and `dvc repro`, from outside."""
+
+import json
+import re
+import sys
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+
+from evenodds.ingested import Ingested
+from evenodds.metrics import METRICS
+from tests.workspaces import (
+    STAGES,
+    cli,
+    command,
+    configure,
+    eventually,
+    gate_json,
+    history,
+    registry_of,
+    retrain,
+    write_source,
+)
+
+
+def stages_run(printed):
+    return re.findall(r"Running stage '(\w+)'", printed)
+
+
+def test_a_run_shows_its_progress_the_candidates_and_where_to_look(first_run):
+    root, printed = first_run
+    assert [line for line in printed.splitlines() if line in STAGES] == STAGES
+    assert re.search(r"^fairbalance.* 0\.\d{3} ", printed, re.M)
+    assert "is the champion, version 1" in printed
+    assert "reports/report.html" in printed
+    metrics = json.loads((root / "reports" / "metrics.json").read_text())
+    assert {name: list(values) for name, values in metrics.items()} == dict.fromkeys(
+        ["baseline", "fairbalance"], list(METRICS)
+    )
+    assert metrics["fairbalance"]["smaod"] < metrics["baseline"]["smaod"]
+
+
+def test_prefect_has_a_task_for_each_stage_and_a_summary(first_run, prefect_url):
+    def ask(what, query):
+        return httpx.post(f"{prefect_url}/{what}/filter", json=query).json()
+
+    (run,) = [run for run in ask("flow_runs", {}) if run["parameters"].get("root") == str(first_run[0])]
+    this_run = {"flow_runs": {"id": {"any_": [run["id"]]}}}
+    tasks = eventually(
+        lambda: len(found := ask("task_runs", this_run | {"sort": "EXPECTED_START_TIME_ASC"})) == 8 and found
+    )
+    assert [task["name"] for task in tasks] == [*STAGES, "promote"]
+    assert gate_json(first_run[0])["mlflow"] in ask("artifacts", this_run)[0]["data"]
+
+
+def test_mlflow_holds_the_whole_run(shipped):
+    with registry_of(shipped) as registry:
+        store = registry.store
+        (parent,) = store.search("tags.`evenodds.kind` = 'retrain'", most=5)
+        children = store.search(f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'", most=5)
+        child = next(run for run in children if run.data.tags["candidate"] == "fairbalance")
+        files = store.client.download_artifacts(parent.info.run_id, "", str(shipped.parent))
+        child_files = [file.path for file in store.client.list_artifacts(child.info.run_id)]
+    assert len(children) == 2
+    assert parent.data.tags["data_hash"] in (shipped / "dvc.lock").read_text()
+    assert (parent.data.tags["decision"], parent.data.params["ingest.label"]) == ("promoted", "approved")
+    assert child.data.params["treatment"] == "fairbalance"
+    assert {*METRICS, *(f"train/{name}" for name in METRICS)} <= child.data.metrics.keys()
+    assert child_files == ["audit.json", "rates", "weights.json"]
+    assert json.loads((shipped.parent / "validation" / "checks.json").read_text())["success"]
+    assert (shipped.parent / "report.html").read_text() == (shipped / "reports" / "report.html").read_text()
+
+    weights = pd.read_parquet(f"{files}/weights/rows.parquet")
+    cells = Ingested(shipped / "data" / "ingest").cells("train")
+    totals = np.bincount(cells.codes, weights["fairbalance"]).reshape(-1, 2)
+    np.testing.assert_allclose(totals, cells.counts.sum(1, keepdims=True) / [2, 2])
+    assert (shipped / "mlflow.db").resolve() == shipped / "mlruns" / "mlflow.db"
+
+
+LOAD_ALONE = """
+import sys
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+import mlflow, pandas
+mlflow.set_tracking_uri("sqlite:///mlflow.db")
+model = mlflow.pyfunc.load_model("models:/loans@champion")
+assert "mlruns" in sys.modules["evenodds"].__file__, sys.modules["evenodds"].__file__
+model.predict(pandas.read_parquet("test.parquet")).to_csv("out.csv")
+"""
+
+
+def test_the_logged_model_decides_alike_in_a_new_process_from_its_own_code(shipped):
+    Ingested(shipped / "data" / "ingest").dataset("test").features.to_parquet(shipped / "test.parquet")
+    (shipped / "load.py").write_text(LOAD_ALONE)
+    with registry_of(shipped) as registry, registry.files(registry.champion()) as folder:
+        assert not re.search("evenodds", (folder / "requirements.txt").read_text())
+    command(shipped, f"'{sys.executable}' load.py")
+    evaluated = np.load(shipped / "data" / "train" / f"{gate_json(shipped)['candidate']}.npz")["test"]
+    loaded = pd.read_csv(shipped / "out.csv")
+    np.testing.assert_allclose(loaded["score"], evaluated)
+    assert (loaded["prediction"] == np.where(evaluated > 0.5, "yes", "no")).all()
+
+
+def test_dvc_reruns_only_what_changed_and_its_own_commands_work(shipped):
+    command(shipped, "git init -q")
+    command(shipped, "dvc config core.no_scm --unset")
+    for line in ("config user.name test", "config user.email test@example.org", "add -A", "commit -qm first"):
+        command(shipped, f"git {line}")
+    assert not re.search(r"parquet|\.model|mlruns/m|cache", command(shipped, "git ls-files"))
+    assert stages_run(command(shipped, "dvc repro")) == ["probe"]
+
+    configure(shipped, {"evaluate.tolerance": 0.2})
+    assert stages_run(command(shipped, "dvc repro")) == ["probe", "evaluate", "report"]
+    printed = command(shipped, "dvc exp run -S +train.candidates.fairbalance.options.C=0.001")
+    assert stages_run(printed) == ["probe", "train", "evaluate", "report"]
+    assert history(shipped) == (1, [1])
+
+    changed = json.loads(command(shipped, "dvc metrics diff --json"))["reports/metrics.json"]
+    assert "fairbalance.smaod" in changed
+    assert "baseline.smaod" not in changed
+    command(shipped, "dvc plots show")
+    assert "sex=Female" in (shipped / "dvc_plots" / "index.html").read_text()
+
+
+def test_failed_checks_stop_the_run_before_training(shipped):
+    write_source(shipped, change=lambda t: t[(t["sex"] == "Male") | (t["age"] <= 40) | (t["approved"] == "no")])
+    printed = command(shipped, "evenodds run", code=2)
+    assert "sex=Female, age>40" in printed
+    assert "train" not in printed.splitlines()
+    assert "trying again" not in printed
+    assert (gate_json(shipped)["decision"], gate_json(shipped)["stage"]) == ("failed", "validate")
+    assert not (shipped / "reports" / "report.html").exists()
+    with registry_of(shipped) as registry:
+        (failed,) = registry.store.search("attributes.status = 'FAILED'", most=5)
+        assert registry.store.client.list_artifacts(failed.info.run_id, "validation")
+    assert history(shipped) == (1, [1])
+
+
+@pytest.mark.parametrize(
+    ("changes", "stage", "message"),
+    [
+        ({"train.sede": 1}, "probe", "Unknown setting 'sede'. Did you mean 'seed'?"),
+        ({"trian": {}}, "probe", "Did you mean 'train'?"),
+        ({"train.candidates.baseline.treatment": "fairbalanse"}, "probe", "Did you mean 'fairbalance'?"),
+        ({"train.candidates.baseline.model": "logit"}, "probe", "Unknown model 'logit'"),
+        ({"evaluate.tolerance": "10%"}, "probe", "evaluate.tolerance"),
+        ({"format": 2}, "probe", "has format 2"),
+        ({"ingest.source": "gone.csv"}, "probe", "gone.csv"),
+        ({"ingest.sensitive": ["sexx"]}, "ingest", "'sexx'"),
+        ({"ingest.label": "income>0", "ingest.favorable": None}, "ingest", "only one value"),
+        ({"train.candidates.baseline.options": {"c": 1}}, "train", "'c'"),
+        ({"train.candidates.baseline.options": {"C": -1}}, "train", "'baseline' could not be trained"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_exit_2(shipped, capsys, changes, stage, message):
+    configure(shipped, changes)
+    assert cli(shipped, f"stage {stage}") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_model_from_the_workspace_ships_with_its_code(shipped):
+    (shipped / "house_models.py").write_text(
+        "from sklearn.naive_bayes import GaussianNB\nclass Bayes(GaussianNB): pass\n"
+    )
+    configure(shipped, {"train.candidates": {"own": {"model": "house_models.Bayes"}}, "promote.baseline_margin": 0.1})
+    retrain(shipped)
+    with registry_of(shipped) as registry:
+        (run,) = registry.store.search("tags.candidate = 'own'")
+        files = registry.store.client.list_logged_model_artifacts(run.data.tags["model_id"], "code")
+    assert "code/house_models.py" in [file.path for file in files]

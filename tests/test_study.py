@@ -1,0 +1,200 @@
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evenodds import FairClassifier, InputError, audit
+from evenodds.cli import dispatch
+from evenodds.dataset import Dataset
+from evenodds.datasets import load_dataset
+from evenodds.errors import BusyError
+from evenodds.groups import Cells, Groups
+from evenodds.metrics import METRICS
+from evenodds.study.design import Arm
+from evenodds.study.fairbalance import PRESET
+from evenodds.study.ledger import FILE_NAME, open_ledger
+from evenodds.study.page import publish
+from evenodds.study.plan import Request
+from evenodds.study.running import complete, local_workers
+from evenodds.study.subject import Subject
+from evenodds.study.trial import Trial, held_out, run_in_worker, run_trial
+from tests.samples import applicants
+
+ARMS = tuple(Arm(name, treatment=name) for name in ("none", "fairbalance", "fair-smote", "fairway"))
+
+
+@pytest.fixture(scope="module")
+def german():
+    return load_dataset("german")
+
+
+def run(folder, *subjects):
+    """A study in this process, and the number of fits that it found finished."""
+    counts = []
+    with open_ledger(folder) as ledger:
+        return complete(subjects, ledger, partial(local_workers, 1), lambda done, _: counts.append(done)), counts[0]
+
+
+def finished_fits(folder):
+    if not (folder / FILE_NAME).exists():
+        return 0
+    with closing(sqlite3.connect(folder / FILE_NAME)) as ledger:
+        has_table = ledger.execute("SELECT 1 FROM sqlite_master WHERE name = 'fits'").fetchone()
+        return ledger.execute("SELECT count(*) FROM fits").fetchone()[0] if has_table else 0
+
+
+def test_the_default_is_the_papers_2400_fits():
+    request = Request()
+    assert sum(len(request.arms_on(name, False)) * request.repeats_on(False, False) for name in request.names) == 2400
+
+
+def test_images_get_their_own_model_and_only_weightings():
+    arms = Request().arms_on("scut", images=True)
+    assert [arm.name for arm in arms] == ["none", "reweighing", "fairbalance", "fairbalance-variant"]
+    assert {arm.model for arm in arms} == {"vgg16"}
+    assert Request().repeats_on(images=True, fixed_split=False) == 10
+
+
+def test_models_treatments_and_equalizing_multiply():
+    request = Request(treatments=("none",), models=("logistic", "svm"), options={"C": 2}, equalize=True)
+    arms = request.arms_on("german", False)
+    assert [arm.name for arm in arms] == ["logistic:none", "svm:none", "logistic:none+equalize", "svm:none+equalize"]
+    assert arms[3] == Arm("svm:none+equalize", "svm", "none", True, {"C": 2})
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--datasets germen", "Did you mean 'german'"),
+        ("--treatments fairbalanse", "Did you mean 'fairbalance'"),
+        ("--model logstic", "Did you mean 'logistic'"),
+        ("--repeats 0", "--repeats must be"),
+        ("--seed -1", "--seed must be"),
+        ("--jobs 0", "--jobs must be"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(options, words, tmp_path, capsys):
+    assert dispatch(["study", "--out", str(tmp_path / "out"), *options.split()]) == 2
+    assert words in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_split_holds_out_three_tenths_of_every_cell(german):
+    first, second = (held_out(german, np.random.default_rng(seed)) for seed in (0, 1))
+    np.testing.assert_allclose(german.cells.take(first).counts, 0.3 * german.cells.counts, atol=0.5)
+    assert (first != second).any()
+
+
+def test_rows_with_one_id_stay_on_one_side(german):
+    thrice = german.take(np.tile(np.arange(1000), 3))
+    sides = held_out(thrice, np.random.default_rng(0)).reshape(3, -1)
+    assert (sides == sides[0]).all()
+
+
+def test_a_trial_measures_what_the_api_does(german):
+    (record,) = run_trial(german, Trial("german", 0, (Arm("a", treatment="fairway+fairbalance"),), test_rows=300))
+    train, test = german.take(slice(700)), german.take(slice(700, None))
+    model = FairClassifier("logistic", "fairway+fairbalance")
+    model.fit(train.features, train.cells.labels, sensitive_features=train.cells.groups)
+    for split, data in (("train", train), ("test", test)):
+        decisions, scores = model.predict(data.features), model.predict_proba(data.features)[:, 1]
+        expected = audit(data.cells.labels, decisions, sensitive_features=data.cells.groups, y_score=scores).metrics
+        assert record[split]["metrics"] == pytest.approx(expected)
+
+
+def test_an_arms_result_does_not_depend_on_the_others(german):
+    together = run_trial(german, Trial("german", 3, ARMS))
+    alone = [run_trial(german, Trial("german", 3, (arm,)))[0] for arm in ARMS]
+    assert [record["test"] for record in together] == [record["test"] for record in alone]
+
+
+def test_a_worker_with_other_code_refuses(german):
+    with pytest.raises(InputError, match="same version"):
+        run_in_worker(german, Trial("german", 0, ARMS), "another fingerprint")
+
+
+def test_only_fits_with_the_same_rows_and_settings_are_reused(german, tmp_path):
+    assert run(tmp_path, Subject("german", german, ARMS[:2], 2))[1] == 0
+    assert run(tmp_path, Subject("german", german, ARMS, 3))[1] == 4
+    assert run(tmp_path, Subject("german", german, ARMS, 1, seed=1))[1] == 0
+    assert run(tmp_path, Subject("german", german, (Arm("none", options={"C": 0.1}),), 1))[1] == 0
+    edited = Dataset(german.features.assign(amount=german.features["amount"].clip(upper=15_000)), german.cells)
+    assert run(tmp_path, Subject("german", edited, ARMS, 1))[1] == 0
+
+
+def test_a_small_cell_costs_one_result_and_the_page_says_why(tmp_path):
+    table = applicants(600)
+    labels = (table.pop("approved") == "yes").to_numpy(int)
+    rare = np.isin(np.arange(600), [*np.flatnonzero(labels)[:3], *np.flatnonzero(1 - labels)[:20]])
+    data = Dataset(table, Cells(Groups.of({"=site": np.where(rare, "<i>$x^$</i>", "main")}), labels))
+    results, _ = run(tmp_path, Subject("loans", data, ARMS[:3], 2))
+    lost = results.metrics["missing"] != ""
+    assert (lost == (results.metrics["treatment"] == "fair-smote")).all()
+    assert (lost == results.metrics["accuracy"].isna()).all()
+    with open_ledger(tmp_path) as ledger:
+        publish(results, PRESET, {}, ledger)
+    page = (tmp_path / "study.html").read_text()
+    assert "site=&lt;i&gt;$x^$&lt;/i&gt;&#39; has 2 with the positive label" in page
+    assert set(pd.read_csv(tmp_path / "rq3-loans.csv").iloc[2]) == {"fair-smote", "missing"}
+    assert pd.read_csv(tmp_path / "groups.csv")["group"].str.startswith("'=").all()
+
+
+def test_a_study_replaces_its_own_files_and_nobody_elses(tmp_path):
+    (tmp_path / "mine.csv").write_text("mine")
+    with open_ledger(tmp_path) as ledger:
+        ledger.claim({"old.csv"})
+        (tmp_path / "old.csv").touch()
+        with pytest.raises(InputError, match=r"mine\.csv was not written by a study"):
+            ledger.claim({"mine.csv"})
+        ledger.claim({"new.csv"})
+        with pytest.raises(BusyError), open_ledger(tmp_path):
+            pass
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["mine.csv"]
+
+
+def test_a_killed_study_resumes_and_writes_everything(prefect_api, german, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    out, treatments = tmp_path / "out", ",".join(arm.name for arm in ARMS)
+    options = ["study", "--datasets", "german", "--treatments", treatments, "--repeats", "60", "--out", "out"]
+    first = subprocess.Popen([sys.executable, "-m", "evenodds", *options, "--jobs", "2"], start_new_session=True)
+    while first.poll() is None and not finished_fits(out):
+        time.sleep(0.01)
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+    finished = finished_fits(out)
+    assert 0 < finished < 240
+    (out / "private.csv").write_text("not for MLflow")
+
+    assert dispatch([*options, "--jobs", "1"]) == 0
+    assert f"{finished} already finished, {240 - finished} to do" in capsys.readouterr().err
+    results = pd.read_csv(out / "results.csv", float_precision="round_trip")
+    assert list(results)[: 4 + len(METRICS)] == ["dataset", "treatment", "repeat", "split", *METRICS]
+    unbroken, _ = run(tmp_path / "unbroken", Subject("german", german, ARMS, 60))
+    pd.testing.assert_frame_equal(results[list(METRICS)], unbroken.metrics[list(METRICS)], check_exact=True)
+    smaod = pd.read_csv(out / "ranks.csv").query("metric == 'smaod'").set_index("treatment")["rank"]
+    assert smaod["fairbalance"] == 0 < smaod["none"]
+    logged = {path.name for path in (out / "mlruns" / "artifacts").rglob("*.*")}
+    assert {"results.csv", "study.html", "rq1-max-diff.png", "rq2.csv", "rq3-german.csv", "rq4-summary.png"} < logged
+    assert "private.csv" not in logged
+
+
+def test_a_workspaces_training_rows_are_studied(tmp_path, monkeypatch):
+    from evenodds.tasks.study import load
+
+    applicants(1000).to_csv(tmp_path / "loans.csv", index=False)
+    (tmp_path / "dvc.yaml").touch()
+    (tmp_path / "params.yaml").write_text("ingest: {source: loans.csv, label: approved, sensitive: [sex, age>40]}")
+    monkeypatch.chdir(tmp_path)
+    subject = load("workspace", Request(repeats=1), tmp_path / "scratch")
+    assert len(subject.data) == pytest.approx(700, abs=40)
+    assert list(subject.data.features) == ["income", "hours", "job"]
+    assert not (tmp_path / "data").exists()
+    assert (run(tmp_path / "out", subject)[0].metrics["accuracy"] > 0.7).all()

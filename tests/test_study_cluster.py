@@ -1,0 +1,86 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from functools import partial
+
+import pandas as pd
+import pytest
+
+from evenodds.datasets import load_dataset
+from evenodds.errors import InputError, PassingError
+from evenodds.flows import cluster
+from evenodds.study.fairbalance import PRESET
+from evenodds.study.ledger import open_ledger
+from evenodds.study.running import complete, local_workers
+from evenodds.study.subject import Subject
+
+distributed = pytest.importorskip("distributed", reason="needs the `cluster` extra")
+
+
+@pytest.fixture
+def dask(tmp_path):
+    """A scheduler's address and two worker processes, each with a home and a working folder of its own."""
+    processes = []
+
+    def start(name, command, *options):
+        (home := tmp_path / name).mkdir()
+        environment = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(home)}
+        words = [sys.executable, "-m", f"distributed.cli.dask_{command}", "--host", "127.0.0.1", "--no-dashboard"]
+        options = ("--dashboard-address", "127.0.0.1:0", *options)
+        processes.append(subprocess.Popen([*words, *options], cwd=home, env=environment))
+
+    try:
+        start("scheduler", "scheduler", "--port", "0", "--scheduler-file", "found.json")
+        found = tmp_path / "scheduler" / "found.json"
+        while not (found.exists() and found.read_text().endswith("}")):
+            assert processes[0].poll() is None
+            time.sleep(0.05)
+        address = json.loads(found.read_text())["address"]
+        for name in ("first", "second"):
+            start(name, "worker", address, "--no-nanny", "--nthreads", "1", "--name", name)
+        yield address, dict(zip(("first", "second"), processes[1:], strict=True))
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(dask, tmp_path):
+    address, workers = dask
+    subjects = [Subject("german", load_dataset("german"), PRESET.arms, 16)]
+    with distributed.Client(address, set_as_default=False) as watcher:
+        watcher.wait_for_workers(2, timeout=120)
+        killed_at = []
+
+        def kill_a_busy_worker(done, total):
+            if done and not killed_at:
+                busy = next(worker for worker, tasks in watcher.processing().items() if tasks)
+                workers[watcher.scheduler_info()["workers"][busy]["name"]].kill()
+                killed_at.append(done)
+
+        with open_ledger(tmp_path / "remote") as ledger:
+            remote = complete(subjects, ledger, partial(cluster.cluster_workers, address), kill_a_busy_worker)
+        assert len(watcher.nthreads()) == 1
+    with open_ledger(tmp_path / "local") as ledger:
+        local = complete(subjects, ledger, partial(local_workers, 1), lambda *_: None)
+    assert 0 < killed_at[0] < 160
+    assert remote.metrics["accuracy"].notna().all()
+    pd.testing.assert_frame_equal(*(r.metrics.drop(columns="seconds") for r in (remote, local)), check_exact=True)
+    pd.testing.assert_frame_equal(remote.groups, local.groups, check_exact=True)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "_WAIT_SECONDS", 0.3)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(PassingError, match=f"No Dask scheduler answers at {address}"):
+            list(cluster.cluster_workers(address, {}, []))
+
+
+def test_an_address_that_is_not_one_is_refused():
+    with pytest.raises(InputError, match="tcp://HOST:8786"):
+        list(cluster.cluster_workers("nonsense://", {}, []))

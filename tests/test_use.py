@@ -1,0 +1,91 @@
+"""predict, serve and monitor."""
+
+import json
+import re
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+
+from evenodds.tasks.monitor import check
+from evenodds.workspace import Workspace
+from tests.samples import applicants
+from tests.workspaces import ROWS, cli, command, eventually, registry_of, retrain, running, write_source
+
+
+def champion_says(root, rows):
+    with registry_of(root) as registry:
+        return registry.model(registry.champion()).predict(rows)
+
+
+def odd_rows():
+    rows = applicants(6, seed=9).drop(columns=["approved", "sex"])
+    rows.loc[1, "income"], rows.loc[2, "job"], rows.loc[3, "job"] = np.nan, "astronaut", None
+    return rows
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_predict_gives_a_row_per_row_in_the_users_values(shipped, suffix):
+    rows = odd_rows().assign(ref=["007", "=1+1", "c", "d", "e", "f"])
+    rows[rows.columns[::-1]].to_csv(shipped / "new.csv", index=False)
+    assert cli(shipped, f"predict new.csv -o out.{suffix} --keep ref") == 0
+    written, expected = getattr(pd, f"read_{suffix}")(shipped / f"out.{suffix}"), champion_says(shipped, rows)
+    assert written["prediction"].tolist() == expected["prediction"].tolist()
+    np.testing.assert_allclose(written["score"], expected["score"])
+    assert written["ref"].tolist()[:2] == ["007", "'=1+1" if suffix == "csv" else "=1+1"]
+
+
+def test_a_failed_prediction_loses_nothing(shipped, capsys):
+    (shipped / "out.csv").write_text("earlier")
+    odd_rows().drop(columns="income").to_csv(shipped / "new.csv", index=False)
+    assert cli(shipped, "predict new.csv -o out.csv") == 2
+    assert "'income'" in capsys.readouterr().err
+    assert cli(shipped, "predict loans.csv -o loans.csv") == 2
+    assert (shipped / "out.csv").read_text() == "earlier"
+    assert len(pd.read_csv(shipped / "loans.csv")) == ROWS
+
+
+def test_the_server_takes_raw_rows_and_follows_the_champion(shipped):
+    rows = odd_rows()
+    with running(shipped, "evenodds serve --port 0") as server:
+        url = eventually(lambda: re.search(r"http://127\.0\.0\.1:\S+", server.log.read_text()))[0]
+
+        def scores():
+            body = {"dataframe_records": json.loads(rows.to_json(orient="records"))}
+            return [row["score"] for row in httpx.post(url, json=body, timeout=60).json()["predictions"]]
+
+        assert (first := scores()) == pytest.approx(champion_says(shipped, rows)["score"].tolist())
+        refused = httpx.post(url, json={"dataframe_records": [{"age": 30}]})
+        assert (refused.status_code, "income" in refused.text) == (400, True)
+
+        write_source(shipped, 2 * ROWS)
+        assert retrain(shipped)["champion"] == 2
+        eventually(lambda: "version 2" in server.log.read_text())
+        assert first != scores() == pytest.approx(champion_says(shipped, rows)["score"].tolist())
+
+
+def test_monitor_is_quiet_on_like_data_and_names_what_moved(shipped):
+    def alerts(table):
+        table.to_csv(shipped / "new.csv", index=False)
+        findings, _ = check(Workspace(shipped), str(shipped / "new.csv"), None, {})
+        return " ".join(findings.alerts + findings.notes)
+
+    new = applicants(4000, seed=5)
+    assert alerts(new.assign(sex=new["sex"].str.lower())) == ""
+    assert alerts(new.head(25)) == ""
+    assert alerts(new.drop(columns="approved")) == "No audit was made: these rows have no labels."
+    assert "The groups were not checked" in alerts(new.drop(columns="sex"))
+    assert "'sex=Female, age>40' is missing" in alerts(new[new["sex"] == "Male"])
+    assert "'job' has drifted" in alerts(new.assign(job="pilot"))
+
+    new.loc[new["sex"] == "Female", "income"] -= 12
+    new.to_csv(shipped / "new.csv", index=False)
+    printed = command(shipped, "evenodds monitor new.csv")
+    for words in ("'income' has drifted", "selection rate of 'sex=Female, age<=40' has moved", "fails the audit"):
+        assert words in printed
+    with registry_of(shipped) as registry:
+        (run,) = registry.store.search("tags.champion = '1'", "-monitor", most=5)
+        series = registry.store.client.get_metric_history(run.info.run_id, "psi income")
+    assert [point.step for point in series] == list(range(1, 8))
+    assert series[0].value < 0.05 < 0.2 < series[-1].value
