@@ -9,6 +9,8 @@ from hypothesis import settings
 
 from evenodds.telemetry import switch_off_telemetry
 
+pytest_plugins = ["tests.servers"]
+
 switch_off_telemetry()
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
