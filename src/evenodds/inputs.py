@@ -18,7 +18,7 @@ def aligned(**inputs: Any) -> list[Any]:
     pandas inputs are matched by index to the first of them, and refused if their indexes hold different
     rows. Other inputs are taken by position, and None passes through.
     """
-    inputs = {name: _as_table(name, value) if isinstance(value, dict) else value for name, value in inputs.items()}
+    inputs = {name: _countable(name, value) for name, value in inputs.items()}
     given = {name: value for name, value in inputs.items() if value is not None}
     lengths = {name: _length(name, value) for name, value in given.items()}
     if len(set(lengths.values())) > 1:
@@ -49,6 +49,17 @@ def binary_labels(y: Any) -> tuple[Ints, NDArray[Any]]:
     return codes, classes
 
 
+def class_labels(y: Any) -> tuple[Ints, NDArray[Any]]:
+    """`binary_labels` with the warning and the refusal that scikit-learn expects of a classifier's `fit`."""
+    from sklearn.utils.validation import column_or_1d
+
+    if np.ndim(y) == 2:
+        y = column_or_1d(y, warn=True)
+    if (values := np.asarray(y)).dtype.kind == "f" and len(found := pd.unique(values)) > 2 and (found % 1 > 0).any():
+        raise InputError("y is continuous, and a classifier needs two classes. Compare it with a threshold.")
+    return binary_labels(y)
+
+
 def outcomes_of(y_true: Any, y_pred: Any, sensitive_features: Any, y_score: Any, favorable: Any) -> Outcomes:
     """Checked and aligned outcomes. With `favorable` None, the later label in sorted order is favourable."""
     y_true, y_pred, sensitive_features, y_score = aligned(
@@ -75,6 +86,12 @@ def outcomes_of(y_true: Any, y_pred: Any, sensitive_features: Any, y_score: Any,
 
     cells = Cells(Groups.of(sensitive_features), favoured(labels, true_values))
     return Outcomes(cells, favoured(decisions, predicted_values), None if y_score is None else _scores(y_score))
+
+
+def _countable(name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return _as_table(name, value)
+    return np.asarray(value) if hasattr(value, "__array__") and not hasattr(value, "shape") else value
 
 
 def _as_table(name: str, columns: dict[Any, Any]) -> Any:

@@ -7,7 +7,7 @@ from evenodds.lookup import imported, unknown
 
 MODELS = {
     "logistic": "evenodds.models.logistic:Logistic",
-    "boosting": "sklearn.ensemble:HistGradientBoostingClassifier",
+    "boosting": "evenodds.models.boosting:Boosting",
     "svm": "evenodds.models.svm:FairSVC",
     "vgg16": "evenodds.models.vision:VGG16Classifier",
 }

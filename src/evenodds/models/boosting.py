@@ -13,7 +13,7 @@ class Boosting(HistGradientBoostingClassifier):
 
     input_form = "coded"
     # Fitting copies the rows four times over, and a few thousand leaves learn nothing more past this.
-    most_rows = 2_000_000
+    most_rows = 1_000_000
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **validation: Any) -> Self:
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":

@@ -1,0 +1,86 @@
+"""What `FairClassifier` needs of any scikit-learn classifier: feeding it, weighting its rows, and reading its scores."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from evenodds.arrays import Floats, Matrix
+from evenodds.errors import InputError
+from evenodds.models import make_model
+from evenodds.treatments.training import Form, TrainingSet, Treated
+
+_SUREST = 1e-4  # keeps the log odds of a tree's 0 and 1 finite
+
+
+def unfitted(estimator: Any, seed: int) -> Any:
+    """A fresh copy of a classifier, or of the model with that name, with no seed left to chance."""
+    if estimator is None or isinstance(estimator, str):
+        estimator = make_model(estimator or "logistic")
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__") or not is_classifier(estimator):
+        raise InputError(f"{estimator!r} is not a scikit-learn classifier. Pass one, such as LogisticRegression().")
+    unseeded = [
+        name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+
+
+def input_form(estimator: Any) -> Form:
+    """An estimator that picks columns or encodes categories for itself is given the table as it is."""
+    parts = [part for part in estimator.get_params().values() if hasattr(part, "transform")]
+    encodes = any(isinstance(part, ColumnTransformer) or get_tags(part).input_tags.categorical for part in parts)
+    form: Form = getattr(estimator, "input_form", "raw" if encodes else "expanded")
+    return form
+
+
+def parameter(estimator: Any, name: str) -> str | None:
+    """The keyword by which `estimator.fit` takes `name`, or None if it does not."""
+    if has_fit_parameter(estimator, name):
+        return name
+    if isinstance(estimator, Pipeline):
+        step, inner = estimator.steps[-1]
+        return (found := parameter(inner, name)) and f"{step}__{found}"
+    # A search or a calibrator passes its keywords on.
+    return parameter(estimator.estimator, name) if hasattr(estimator, "estimator") else None
+
+
+def fit(estimator: Any, training: TrainingSet, treated: Treated) -> Any:
+    """The estimator, fitted on the treated rows, or on a sample of them if it states `most_rows`."""
+    if len(treated.cells) > (most := getattr(estimator, "most_rows", np.inf)):
+        chosen = np.random.default_rng(training.seed).random(len(treated.cells)) < most / len(treated.cells)
+        treated = replace(treated.keep(chosen), cell_weights=treated.cell_weights)
+    form = input_form(estimator)
+    if form == "coded" and getattr(estimator, "categorical_features", None) == "from_dtype":
+        estimator.set_params(categorical_features=[field.categories is not None for field in training.encoder.fields])
+    given = {"sample_weight": treated.weights, "sensitive_features": treated.cells.groups}
+    extras = {key: value for name, value in given.items() if value is not None and (key := parameter(estimator, name))}
+    # The keywords are already addressed to their steps, which is not allowed while metadata is routed.
+    with config_context(enable_metadata_routing=False):
+        estimator.fit(_fed(estimator, training.matrix(treated, form)), treated.cells.labels, **extras)
+    return estimator
+
+
+def probabilities(estimator: Any, matrix: Matrix) -> Floats:
+    """The chance of the label 1. A model with margins alone gets their logistic function."""
+    matrix = _fed(estimator, matrix)
+    if hasattr(estimator, "predict_proba"):
+        return np.asarray(estimator.predict_proba(matrix)[:, 1], dtype=float)
+    if hasattr(estimator, "decision_function"):
+        return np.asarray(expit(estimator.decision_function(matrix)), dtype=float)
+    return np.asarray(estimator.predict(matrix), dtype=float)
+
+
+def log_odds(estimator: Any, matrix: Matrix) -> Floats:
+    return np.asarray(logit(np.clip(probabilities(estimator, matrix), _SUREST, 1 - _SUREST)))
+
+
+def _fed(estimator: Any, matrix: Matrix) -> Matrix:
+    return matrix.toarray() if sparse.issparse(matrix) and not get_tags(estimator).input_tags.sparse else matrix
