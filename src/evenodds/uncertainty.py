@@ -21,9 +21,11 @@ class Interval(NamedTuple):
 
 def rate_limits(part: Ints | Floats, whole: Ints | Floats, tail: float = RISK / 2) -> tuple[Floats, Floats]:
     """Clopper–Pearson limits of part / whole, each wrong with a chance of at most `tail`. NaN with no rows."""
-    rest = whole - part
-    low = np.where(part > 0, betaincinv(part, rest + 1, tail), 0)
-    high = np.where(rest > 0, 1 - betaincinv(rest, part + 1, tail), 1)
+    # The beta quantile is slow, and small cells repeat their counts.
+    pairs, places = np.unique(part + 1j * (whole - part), return_inverse=True)
+    hits, misses = pairs.real, pairs.imag
+    low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)[places]
+    high = np.where(misses > 0, 1 - betaincinv(misses, hits + 1, tail), 1)[places]
     return np.where(whole > 0, low, np.nan), np.where(whole > 0, high, np.nan)
 
 
@@ -46,11 +48,16 @@ def gap_interval(selected: Ints | Floats, counts: Ints | Floats) -> Interval:
     that limit allows for all pairs at once (Tukey). The upper limit is too low only if the one truly largest
     difference is underestimated, so it needs no such allowance.
     """
+    return Interval(*map(float, gap_limits(selected, counts)))
+
+
+def gap_limits(selected: Ints | Floats, counts: Ints | Floats) -> tuple[Floats, Floats]:
+    """The limits of `gap_interval`, for any number of tables at once: `selected` has the shape (..., groups, 2)."""
     low_tail, high_tail = _tails(len(counts))
-    low = np.fmax.reduce(_pair_limits(selected, counts, low_tail, -1), axis=None, initial=0)
+    low = np.fmax.reduce(_pair_limits(selected, counts, low_tail, -1), axis=(-3, -2, -1), initial=0)
     if len(counts) < 2 or not counts.all():
-        return Interval(float(low), 1.0)
-    return Interval(float(low), min(float(np.nanmax(_pair_limits(selected, counts, high_tail, 1))), 1.0))
+        return low, np.ones_like(low)
+    return low, np.minimum(np.fmax.reduce(_pair_limits(selected, counts, high_tail, 1), axis=(-3, -2, -1)), 1)
 
 
 def rows_needed(selected: Ints, counts: Ints, tolerance: float) -> Ints:
@@ -86,15 +93,16 @@ def rows_needed(selected: Ints, counts: Ints, tolerance: float) -> Ints:
 
 
 def _pair_limits(selected: Ints | Floats, counts: Ints | Floats, tail: float, side: int) -> Floats:
-    """The upper (side 1) or lower (-1) limit of rate[i, label] − rate[j, label], indexed [i, j, label].
+    """The upper (side 1) or lower (-1) limit of rate[i, label] − rate[j, label], indexed [..., i, j, label].
 
     The two cells' own margins add in squares (Newcombe's method), which keeps the skew of small cells.
     """
     rates = ratio(selected, counts)
     low, high = rate_limits(selected, counts, tail)
     first, second = (high - rates, rates - low)[::side]
-    limits = rates[:, None] - rates + side * np.sqrt(first[:, None] ** 2 + second**2)
-    limits[np.diag_indices(len(counts))] = np.nan
+    limits = rates[..., None, :] - rates[..., None, :, :]
+    limits += side * np.sqrt(first[..., None, :] ** 2 + second[..., None, :, :] ** 2)
+    limits[..., np.arange(len(counts)), np.arange(len(counts)), :] = np.nan
     return np.asarray(limits)
 
 

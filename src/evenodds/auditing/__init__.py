@@ -5,8 +5,9 @@ from typing import Any
 from evenodds.auditing.result import Audit, Verdict, audit_outcomes
 from evenodds.errors import InputError
 from evenodds.inputs import outcomes_of
+from evenodds.metrics import Outcomes
 
-__all__ = ["Audit", "Verdict", "audit", "audit_outcomes"]
+__all__ = ["Audit", "Verdict", "audit", "audit_comparable", "audit_outcomes"]
 
 
 def audit(
@@ -24,7 +25,11 @@ def audit(
     "yes") unless `favorable` names it; `eo_gap` and the verdict are the same either way. `y_score` is the
     score of the favourable value, and adds `auc`, `smeod` and `smaod`.
     """
-    outcomes = outcomes_of(y_true, y_pred, sensitive_features, y_score, favorable)
+    return audit_comparable(outcomes_of(y_true, y_pred, sensitive_features, y_score, favorable), tolerance)
+
+
+def audit_comparable(outcomes: Outcomes, tolerance: float) -> Audit:
+    """`audit_outcomes`, refusing rows that form a single group."""
     if len(names := outcomes.cells.groups.names) < 2:
         raise InputError(f"Every row is in the group {names[0]!r}, and an audit compares two groups or more.")
     return audit_outcomes(outcomes, tolerance)

@@ -39,16 +39,18 @@ def explanation(audit: "Audit") -> str:
     if audit.rows_needed:
         needs = [f"{rows:,} more rows of {name}" for name, rows in audit.rows_needed.items()]
         sentences.append(f"If the rates hold, a verdict needs about {_listed(needs)}.")
+        if abs(gap - tolerance) < tolerance / 10:
+            sentences.append("It takes so many because the gap is so near the tolerance.")
     return " ".join(sentences)
 
 
 def as_text(audit: "Audit") -> str:
     from textwrap import fill
 
-    parts = [f"Equalized odds: {audit.verdict}", fill(_printable(audit.explanation), 100, break_on_hyphens=False)]
+    parts = [f"Equalized odds: {audit.verdict}", fill(printable(audit.explanation), 100, break_on_hyphens=False)]
     for title, table in _tables(audit):
-        names = [_printable(name) for name in table.index]
-        parts.append(f"{_printable(title)}\n{table.set_axis(names).to_string()}".lstrip("\n"))
+        names = [printable(name) for name in table.index]
+        parts.append(f"{printable(title)}\n{table.set_axis(names).to_string()}".lstrip("\n"))
     metrics = ", ".join(f"{name}={value}" for name, value in _metrics(audit).items())
     return "\n\n".join([*parts, _LEGEND, fill(metrics, 100)])
 
@@ -111,6 +113,6 @@ def _listed(items: list[str]) -> str:
     return "; ".join(items[:_MOST_NAMED]) + rest
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Group names come from the data, and must not steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
