@@ -34,7 +34,8 @@ def check(workspace: Workspace, source: str, query: str | None, options: dict[st
         settings = parse_settings(registry.run_json(champion, SETTINGS))
         audited = registry.run_json(champion, "audit.json", champion.run_id)["test"]["groups"]
 
-        table = read_table(source, query=query, options=options)
+        markers = {key: value for key, value in settings.ingest.read.items() if key == "missing"}
+        table = read_table(source, query=query, options=markers | options)
         scores = model.score(model.with_files(table, Path(source).parent))
         findings = Findings(len(table), {"rows": len(table), "selection_rate": float(decide(scores).mean())})
         if model.schema is not None:

@@ -11,7 +11,7 @@ from evenodds.errors import InputError
 from evenodds.intake import Intake, take_in
 from evenodds.rules import Rule
 from evenodds.summary import summarise
-from evenodds.traps import Profile, small_groups
+from evenodds.traps import SUSPECT, Profile, small_groups
 from evenodds.values import quoted
 
 _RARE = 0.1
@@ -40,16 +40,23 @@ def advise(settings: Settings, root: Path) -> Advice:
 
     summary = summarise(intake, pool)
     traps = _traps(summary, settings)
-    notes += [f"Dropped {name!r}: it {trap}." for name, trap in traps.items()]
+    for trap in dict.fromkeys(traps.values()):
+        names = [repr(name) for name in traps if traps[name] == trap]
+        notes.append(f"Dropped {', '.join(names)}: {'each' if names[1:] else 'it'} {trap}.")
     raw["ingest"]["drop"] += traps
     summary["features"] = [name for name in summary["features"] if name not in traps]
-    summary["profiles"] = {name: profile for name, profile in summary["profiles"].items() if name not in traps}
     if not summary["features"]:
         raise InputError("\n".join([*notes, "That leaves the model no input. Keep one with --allow COL."]))
     if traps:
         notes.append("To keep such a column, move it from ingest.drop to validate.allow in params.yaml.")
     if not settings.ingest.id and not intake.image and any("an id" in trap for trap in traps.values()):
         notes.append("If an id names a person, set ingest.id to it: their rows then stay on one side of the split.")
+    for name in summary["features"]:
+        if (predicts := summary["profiles"].get(name, {}).get("predicts", 0)) > SUSPECT:
+            notes.append(
+                f"Kept {name!r}, which alone predicts the label with a balanced accuracy of {predicts:.0%}. "
+                "If it is not known when the decision is made, list it under ingest.drop."
+            )
     raw["validate"]["columns"] = summary["features"]
 
     if (rarer := min(favored := float(intake.cells.labels.mean()), 1 - favored)) < _RARE:
@@ -71,16 +78,15 @@ def _refuse_absent_values(intake: Intake, settings: Settings) -> None:
         if absent := rule.absent(column := intake.table[rule.column]):
             raise InputError(
                 f"The rule {text!r} names {quoted(*absent)}, which never occurs. "
-                f"The column has {quoted(*column.value_counts().index[:7])}."
+                f"The column has {quoted(*column.value_counts().index[:7])}. Correct the rule, or leave that out."
             )
 
 
 def _traps(summary: dict[str, Any], settings: Settings) -> dict[str, str]:
     allowed = {find_column(name, summary["columns"]) for name in settings.validation.allow}
-    traps = {}
+    traps, most = {}, settings.validation.max_missing_share
     for name, profile in summary["profiles"].items():
-        missing = summary["missing"][name] / summary["rows"]
-        sparse = f"is missing in {missing:.0%} of the rows" if missing > settings.validation.max_missing_share else None
+        sparse = summary["missing"][name] / summary["rows"] > most and f"is missing in over {most:.0%} of the rows"
         if name not in allowed and (trap := Profile(**profile).trap() or sparse):
             traps[name] = trap
     return traps

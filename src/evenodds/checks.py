@@ -52,7 +52,7 @@ def explain(failed: Sequence[Check], summary: Mapping[str, Any], settings: Setti
 def counts_table(summary: Mapping[str, Any], min_cell_rows: int) -> list[str]:
     """Rows by group, side and label. A * marks a training cell that is too small, and such groups come first."""
     train, test = summary["counts"]["train"], summary["counts"]["test"]
-    rows = [["group", *(f"{side} {label} " for side in ("train", "test") for label in _label_names(summary))]]
+    rows = [["group", *(f"{side} {label} " for side in ("train", "test") for label in summary["outcomes"])]]
     for group in sorted(train, key=lambda group: min(train[group]) >= min_cell_rows):
         marked = [f"{count:,}{'*' if count < min_cell_rows else ' '}" for count in train[group]]
         rows.append([group, *marked, *(f"{count:,} " for count in test[group])])
@@ -61,7 +61,7 @@ def counts_table(summary: Mapping[str, Any], min_cell_rows: int) -> list[str]:
 
 
 def _count_checks(summary: Mapping[str, Any], settings: Settings) -> Iterator[Check]:
-    least, labels, counts = settings.validation.min_cell_rows, _label_names(summary), summary["counts"]
+    least, labels, counts = settings.validation.min_cell_rows, summary["outcomes"], summary["counts"]
     for group, cells in counts["train"].items():
         for label, rows in zip(labels, cells, strict=True):
             yield Check(
@@ -113,24 +113,29 @@ def _column_checks(summary: Mapping[str, Any], settings: Settings) -> Iterator[C
     aside = round(1 - summary["rows"] / summary["source_rows"], 4)
     reasons = ", ".join(f"{rows:,} with {reason}" for reason, rows in summary["set_aside"].items())
     problem = f"{aside:.0%} of the rows are set aside ({reasons}), and the limit is {most:.0%}."
-    way_out = "Repair the source, list an input under ingest.drop, or raise validate.max_missing_share in params.yaml."
-    yield Check("missing", "share of rows set aside", aside, None, most, problem, way_out)
-    for name in summary["features"]:
-        share = round(summary["missing"][name] / summary["rows"], 4)
-        problem = f"The input {name!r} is missing in {share:.0%} of the rows, and the limit is {most:.0%}."
-        yield Check("missing", f"share missing from {name}", share, None, most, problem, way_out)
+    way_out = "Repair the source, or raise validate.max_missing_share in params.yaml."
+    yield Check("set_aside", "share of rows set aside", aside, None, most, problem, way_out)
     allowed = {name_key(name) for name in settings.validation.allow}
     way_out = "List it under ingest.drop in params.yaml or, if the model should use it, under validate.allow."
-    for name, saved in summary["profiles"].items():
-        if name_key(name) not in allowed:
-            profile = Profile(**saved)
+    for name in summary["features"]:
+        if name_key(name) in allowed:
+            continue
+        share = round(summary["missing"][name] / summary["rows"], 4)
+        problem = f"The input {name!r} is missing in {share:.0%} of the rows, and the limit is {most:.0%}."
+        yield Check(
+            "missing",
+            f"share missing from {name}",
+            share,
+            None,
+            most,
+            problem,
+            f"Repair the source if that is a fault. {way_out}",
+        )
+        if name in summary["profiles"]:
+            profile = Profile(**summary["profiles"][name])
             problem = f"The input {name!r} {profile.trap()}."
             yield Check("id", f"{name} is an id or free text", int(profile.identifies), None, 0, problem, way_out)
             yield Check("leak", f"balanced accuracy of {name} alone", profile.predicts, None, LEAK, problem, way_out)
-
-
-def _label_names(summary: Mapping[str, Any]) -> list[str]:
-    return [str(value) for value in summary["classes"]]
 
 
 def _few(lines: list[str]) -> list[str]:

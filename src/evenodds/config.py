@@ -19,6 +19,7 @@ from ruamel.yaml.error import YAMLError
 from evenodds.errors import InputError
 from evenodds.lookup import unknown
 from evenodds.models import model_path
+from evenodds.sources.location import Location
 from evenodds.treatments import parse_chain
 
 FORMAT = 1
@@ -74,6 +75,7 @@ class Ingest(Section):
     def _one_origin(self) -> "Ingest":
         if (self.dataset is None) == (self.source is None):
             raise ValueError("Set exactly one of `dataset` and `source`.")
+        Location(self.source or "")  # refuses a password here, before a failed run can log these settings
         return self
 
 
@@ -83,7 +85,9 @@ class Validate(Section):
         default=0.5, description="The most that may be missing from the label or an input."
     )
     columns: Texts = Field(default=[], description="Columns that the data must have.")
-    allow: Texts = Field(default=[], description="Inputs to keep although they look like an id, free text or a leak.")
+    allow: Texts = Field(
+        default=[], description="Inputs to keep although they look like a trap, or are mostly missing."
+    )
 
 
 class Candidate(Section):

@@ -18,6 +18,7 @@ from evenodds.ingested import IMAGE, RESERVED
 from evenodds.rules import Rule, read_groups, read_labels
 from evenodds.schema import Kind, Schema
 from evenodds.sources import read_table
+from evenodds.sources.options import ReadOptions
 from evenodds.sources.stamp import image_folder
 from evenodds.split import Keys, first_training_key, row_keys
 from evenodds.values import quoted
@@ -41,6 +42,12 @@ class Intake:
     key_columns: list[str]
     image: str | None
     set_aside: dict[str, int]
+
+    @property
+    def outcomes(self) -> tuple[str, str]:
+        """What to call the unfavourable and the favourable label. For a rule, 0 and 1 would be misread."""
+        ruled = self.classes == (0, 1) and self.label.sides[1] != "1"
+        return self.label.sides if ruled else (str(self.classes[0]), str(self.classes[1]))
 
     def rows_of(self, side: str) -> slice:
         return slice(self.test_rows) if side == "test" else slice(self.test_rows, None)
@@ -76,6 +83,7 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     coded = [name for name, kind in types.items() if kind == "category"]
     types |= {name: "text" for name in (identifier, image) if name}
     schema, table = Schema.settle(held.pop(), types, unused=set(names) - {*features, *sensitive})
+    schema = schema.with_markers(ReadOptions.of(settings.read).missing)
 
     usable, set_aside = labels.known, {"no label": int((~labels.known).sum())}
     for reason, name in (("no id", identifier), ("no image", image)):
@@ -85,7 +93,7 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     if not usable.any():
         raise InputError(f"Every row is set aside, for having {' or '.join(filter(set_aside.get, set_aside))}.")
 
-    content = [name for name in names if name != label and not _ROW_NUMBERS.fullmatch(name)]
+    content = [name for name in names if name != label and not _of_the_export(name, table[name])]
     if image and images:
         from evenodds.models.vision.images import ingest_images
 
@@ -103,6 +111,11 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     return Intake(
         table, schema, order, keys, cells, test_rows, labels.classes, labels.rule, features, key_columns, image, counted
     )
+
+
+def _of_the_export(name: str, column: pd.Series) -> bool:
+    """Row numbers and a date stamp change with each export, and must not move a row across the split."""
+    return bool(_ROW_NUMBERS.fullmatch(name) or (column.dtype.kind == "M" and column.min() == column.max()))
 
 
 def _sorted(rows: Ints, keys: Keys, table: pd.DataFrame) -> Ints:

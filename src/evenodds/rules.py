@@ -222,10 +222,13 @@ def _attribute(rule: Rule, column: Any, strict: bool, coded: bool) -> Any:
 def _favorable_value(column: str, distinct: Distinct, favorable: str | None) -> str:
     texts = distinct.texts[:7].to_pylist()
     if len(texts) > 2:
+        numbers, strays = distinct.numbers
+        example = f"{column}=={texts[0] if favorable is None else favorable}"
+        other = f"{column} in [{texts[0]},{texts[1]}]" if strays.any() else f"{column}>={np.nanmedian(numbers):g}"
         raise InputError(
             f"The label column {column!r} has {len(distinct.texts):,} values ({quoted(*texts)}), and a label must "
             f"have two. Correct any misspelt one, or give a rule for the favourable outcome, such as "
-            f"'{column}=={texts[0] if favorable is None else favorable}', '{column} in [A,B]' or '{column}>=10'."
+            f"'{example}' or '{other}'."
         )
     if favorable is not None:
         return favorable

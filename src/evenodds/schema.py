@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +27,7 @@ from evenodds.values import (
     plain_numbers,
     quoted,
     stray_error,
+    without_markers,
 )
 
 Kind = Literal["number", "category", "date", "text"]
@@ -42,8 +43,10 @@ class Column:
 
     kind: Kind
     spellings: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()  # the user's own words for a missing value
 
     def read(self, name: str, values: Any) -> Any:
+        values = without_markers(as_arrow(values), self.markers)
         if self.kind == "number":
             return numbers_of(name, values)
         if self.kind == "date":
@@ -89,6 +92,10 @@ class Schema:
         typed = pd.DataFrame({name: values for name, (_, values) in settled.items()}, index=index, copy=False)
         return cls({name: column for name, (column, _) in settled.items()}), typed
 
+    def with_markers(self, markers: Iterable[str]) -> "Schema":
+        """A value that training read as missing, such as -999, must be missing at prediction too."""
+        return Schema({name: replace(column, markers=tuple(markers)) for name, column in self.columns.items()})
+
     def select(self, names: Iterable[str]) -> "Schema":
         found = [find_column(name, self.columns) for name in names]
         return Schema({name: self.columns[name] for name in found})
@@ -107,11 +114,11 @@ class Schema:
         return pd.DataFrame(typed, index=table.index, copy=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: {"kind": column.kind, "spellings": column.spellings} for name, column in self.columns.items()}
+        return {name: asdict(column) for name, column in self.columns.items()}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
-        return cls({name: Column(column["kind"], tuple(column["spellings"])) for name, column in saved.items()})
+        return cls({name: Column(c["kind"], tuple(c["spellings"]), tuple(c["markers"])) for name, c in saved.items()})
 
 
 def _settle(name: str, array: Arrow, kind: Kind | None, unused: bool) -> tuple[Column, Any]:

@@ -32,6 +32,7 @@ def summarise(intake: Intake, pool: list[str]) -> dict[str, Any]:
         "label_column": intake.label.column,
         "image": intake.image,
         "classes": intake.classes,
+        "outcomes": intake.outcomes,
         "groups": {
             "attributes": apart.attributes,
             "levels": apart.levels,

@@ -10,7 +10,8 @@ from evenodds.arrays import Ints
 from evenodds.errors import InputError
 from evenodds.intake import Intake
 
-LEAK = 0.98  # no honest input predicts an outcome this well by itself
+LEAK = 0.95  # hardly any honest input predicts an outcome this well by itself
+SUSPECT = 0.85
 ID_SHARE = 0.9
 
 _SAMPLE_ROWS = 50_000

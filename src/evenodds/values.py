@@ -3,6 +3,7 @@
 Text is cleaned once per distinct value rather than once per row, which is what keeps large tables fast.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -21,7 +22,8 @@ Dates: TypeAlias = NDArray[np.datetime64]
 
 MISSING = ("", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "\\n")
 # These may name a category ("None" for a religion), but among numbers and dates they are gaps.
-_GAPS = ("none", "-", "--", "–", "—", ".", "inf", "-inf", "infinity", "-infinity", "#div/0!", "#value!", "#num!")
+GAPS = ("none", "-", "--", "–", "—", ".", "inf", "-inf", "infinity", "-infinity", "#div/0!", "#value!", "#num!")
+_COMMON_GAPS = pa.array(["?", "NA", "N/A", "NULL"])
 EXACT = 2.0**53  # a float holds every whole number below this
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -44,7 +46,12 @@ def as_arrow(column: Any) -> Arrow:
             return array
     except (pa.ArrowException, OverflowError):
         pass
-    return pa.array([None if pd.isna(value) is True else str(value) for value in column], pa.string())
+    return pa.array([None if pd.isna(value) is True else cell_text(value) for value in column], pa.string())
+
+
+def cell_text(value: object) -> str:
+    """A spreadsheet keeps 512 as 512.0, and that point must not be taken for the file's decimal mark."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -87,7 +94,9 @@ def fold(texts: Arrow) -> Arrow:
     """One key for all spellings of a value: ` Male`, `male` and `Male.`; `1`, `1.0` and `True`."""
     if not mask(pc.string_is_ascii(texts)).all():
         texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), r"[\x{200b}\x{feff}]", "")
-    keys = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), r"\s+", " ")
+        for pattern, plain in ((r"[\x{2018}\x{2019}]", "'"), (r"[\x{201c}\x{201d}]", '"'), (r"\p{Pd}", "-")):
+            texts = pc.replace_substring_regex(texts, pattern, plain)
+    keys = pc.utf8_trim_whitespace(pc.replace_substring_regex(pc.utf8_lower(texts), r"[\s\x00]+", " "))
     keys = pc.coalesce(pc.if_else(pc.equal(keys, "."), keys, None), pc.utf8_rtrim(keys, "."))
     flag = pc.index_in(keys, pa.array(["false", "true"]))
     keys = pc.coalesce(flag.cast(pa.string()), keys)
@@ -98,6 +107,19 @@ def fold(texts: Arrow) -> Arrow:
 def numerals_in(keys: Arrow) -> Arrow:
     """The number that each key spells, else null."""
     return pc.if_else(pc.match_substring_regex(keys, _NUMERAL), keys, None).cast(pa.float64())
+
+
+def without_markers(column: Arrow, markers: Sequence[str]) -> Arrow:
+    """With the user's own words for a missing value, such as -999, made null."""
+    if not markers:
+        return column
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if not (is_text(column.type) or is_number(column.type)):
+        return column
+    values = pc.unique(column)
+    found = values.filter(pc.is_in(fold(as_text(values)), fold(pa.array(markers))))
+    return pc.if_else(pc.is_in(column, found), None, column) if len(found) else column
 
 
 def key_of(value: object) -> str:
@@ -162,7 +184,7 @@ class Distinct:
                 texts = pc.if_else(grouped, pc.replace_substring_regex(texts, r"[^\d.-]", ""), texts)
             plain = matches(texts, _NUMBER)
         numbers = _finite(pc.if_else(plain, texts, None).cast(pa.float64())) / scale
-        return numbers, ~plain & ~_among(self.texts, _GAPS)
+        return numbers, ~plain & ~_among(self.texts, GAPS)
 
     @cached_property
     def dates(self) -> tuple[Dates, Bools]:
@@ -172,31 +194,25 @@ class Distinct:
             if (chosen := np.isnat(dates) & matches(self.texts, pattern)).any():
                 parsed = pd.to_datetime(self.texts.filter(chosen).to_pandas(), format=form, errors="coerce", utc=True)
                 dates[chosen] = parsed.dt.tz_localize(None).to_numpy("datetime64[us]")
-        return dates, np.isnat(dates) & ~_among(self.texts, _GAPS)
+        return dates, np.isnat(dates) & ~_among(self.texts, GAPS)
 
 
 def plain_numbers(array: Arrow) -> Floats | None:
     """The numbers of a column that needs no cleaning, else None."""
     if not (is_number(array.type) or is_text(array.type)):
         return None
-    try:
-        if pa.types.is_decimal(array.type):
-            array = array.cast(pa.string())  # the direct cast is not correctly rounded
-        array[:100].cast(pa.float64(), safe=False)  # a cast that fails is slow, so most fail here
-        return _finite(array.cast(pa.float64(), safe=False))
-    except pa.ArrowInvalid:
-        return None
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.string())  # the direct cast is not correctly rounded
+    numbers = _cast(array, pa.float64())
+    return None if numbers is None else _finite(numbers)
 
 
 def plain_dates(array: Arrow) -> Dates | None:
     """The dates of a column that needs no cleaning, else None."""
     if not (is_date(array.type) or is_text(array.type)):
         return None
-    try:
-        array[:100].cast(pa.timestamp("us"), safe=False)
-        return np.asarray(array.cast(pa.timestamp("us"), safe=False))
-    except pa.ArrowInvalid:
-        return None
+    dates = _cast(array, pa.timestamp("us"))
+    return None if dates is None else np.asarray(dates)
 
 
 def numbers_of(name: str, column: Any) -> Floats:
@@ -244,6 +260,17 @@ def quoted(*texts: object) -> str:
     """A few values for a message, each cut short."""
     shown = [repr(text if len(text) <= 40 else text[:37] + "...") for text in map(str, texts[:6])]
     return ", ".join(shown) + (", ..." if len(texts) > 6 else "")
+
+
+def _cast(array: Arrow, kind: pa.DataType) -> Arrow | None:
+    try:
+        for part in (array[:100], array):  # a cast that fails is slow, so most fail on the first rows
+            if is_text(part.type) and (gaps := mask(pc.is_in(part, _COMMON_GAPS))).any():
+                part = pc.if_else(gaps, None, part)
+            cast = part.cast(kind, safe=False)
+    except pa.ArrowInvalid:
+        return None
+    return cast
 
 
 def _among(texts: Arrow, words: tuple[str, ...]) -> Bools:

@@ -25,7 +25,7 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
     with pa.input_stream(path) as stream:
         head = stream.read(_BLOCK_BYTES)
     text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
-    if "\0" in text:
+    if "\0" in text.partition("\n")[0]:
         raise UnicodeError
     lines = list(islice(io.StringIO(text, newline=""), SAMPLE_ROWS + (options.skip or 0)))
     delimiter = options.delimiter or _delimiter(lines[options.skip or 0 :])
@@ -57,7 +57,7 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
                 stream,
                 pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
                 pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
-                pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=["", "?", "NA"]),
+                pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=[""]),
             ):
                 yield pa.Table.from_batches([batch]).replace_schema_metadata({"delimiter": delimiter})
         except pa.ArrowInvalid as error:

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,7 +23,7 @@ from evenodds.sources.delimited import SAMPLE_ROWS, read_delimited
 from evenodds.sources.layout import check_width, find_header, unique_names
 from evenodds.sources.location import COMPRESSIONS, format_of
 from evenodds.sources.options import ReadOptions
-from evenodds.values import as_arrow, is_text, mask
+from evenodds.values import as_arrow, cell_text, is_text, mask
 
 BATCH_ROWS = 100_000
 MAX_WHOLE_BYTES = 200 * 2**20  # for a workbook or a JSON array, which cannot be read in pieces
@@ -94,7 +94,8 @@ def _read_parquet(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Ta
 
     with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
         check_width(name, len(file.schema_arrow))
-        yield _flat(file.schema_arrow.empty_table())
+        cells = file.metadata.num_rows * file.metadata.num_columns
+        yield _flat(file.schema_arrow.empty_table()).replace_schema_metadata({"cells": str(cells)})
         for batch in file.iter_batches(BATCH_ROWS):
             yield _flat(pa.Table.from_batches([batch]))
 
@@ -117,9 +118,7 @@ def _read_excel(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Tabl
         raise InputError(f"{name} has several sheets with data: {titles}. Name one (--read sheet=NAME).")
     rows = tables[0].to_python(skip_empty_area=False)
     margin = tables[0].start[1] if tables[0].start else 0
-    head = [
-        [str(cell).removesuffix(".0") for cell in row[margin:]] for row in rows[: SAMPLE_ROWS + (options.skip or 0)]
-    ]
+    head = [list(map(cell_text, row[margin:])) for row in rows[: SAMPLE_ROWS + (options.skip or 0)]]
     names, start = find_header(name, head, options)
     cells = ([None if row[i] == "" else row[i] for row in rows[start:]] for i in range(margin, margin + len(names)))
     yield pa.table([as_arrow(column) for column in cells], names)
@@ -180,14 +179,15 @@ def _flat(table: pa.Table) -> pa.Table:
 
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:
-    rows = pd.RangeIndex(len(table)).to_numpy()
+    """A row of nothing but dashes, as under a header, is blank too. A row of `?` is a person with no values."""
+    rows = np.arange(len(table))
     for column in table.columns:
         if not len(rows):
             return table
         cells = column if len(rows) == len(table) else column.take(rows)
-        blank = pc.fill_null(pc.utf8_is_space(cells), True) if is_text(cells.type) else cells.is_null()
-        rows = rows[mask(blank)]
-    return table.filter(~pd.RangeIndex(len(table)).isin(rows)) if len(rows) else table
+        blank = pc.equal(pc.ascii_trim(cells, " \t-"), "") if is_text(cells.type) else cells.is_null()
+        rows = rows[mask(pc.fill_null(blank, True))]
+    return table.filter(~np.isin(np.arange(len(table)), rows)) if len(rows) else table
 
 
 def _check_size(name: str, size: int, kind: str) -> None:

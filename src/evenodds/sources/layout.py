@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from evenodds.errors import InputError
 from evenodds.sources.options import ReadOptions
-from evenodds.values import MISSING
+from evenodds.values import GAPS, MISSING, quoted
 
 MAX_COLUMNS = 2000
 
@@ -25,17 +25,23 @@ def find_header(name: str, rows: Sequence[Sequence[str]], options: ReadOptions) 
     check_width(name, len(first))
     if options.names and len(options.names) != len(first):
         raise InputError(f"{name} has {len(first)} columns, but the read option names lists {len(options.names)}.")
-    header = options.header
+    header, body = options.header, [row for row in rows[start + 1 :] if len(row) == len(first)]
     if header is None:
-        header = not _is_data(first, [row for row in rows[start + 1 :] if len(row) == len(first)])
+        header = not _is_data(first, body)
         if not header and not options.names:
             raise InputError(
                 f"{name} seems to have no header: its first row looks like data. Name the columns "
                 "(--read names=age,sex,...), or number them as column_1 and so on (--read header=false). "
                 "If that row is the header, say so (--read header=true)."
             )
+    if header and options.units is None and _is_second_header(body):
+        raise InputError(
+            f"{name} seems to have two header rows: {quoted(*first)} and then {quoted(*body[0])}. "
+            f"If the second has the names, skip the first (--read skip={start + 1}). If it has units or notes, "
+            "say so (--read units=true), and if it is data, say that (--read units=false)."
+        )
     numbered = [f"column_{number}" for number in range(1, len(first) + 1)]
-    return unique_names(options.names or (first if header else numbered)), start + header
+    return unique_names(options.names or (first if header else numbered)), start + header + bool(options.units)
 
 
 def unique_names(names: Sequence[object]) -> list[str]:
@@ -64,14 +70,29 @@ def _first_table_row(rows: Sequence[Sequence[str]], filled: list[int]) -> int:
     return next(i for i, count in enumerate(filled) if count > typical / 2 and (count > 2 or len(rows[i]) >= width))
 
 
+def _is_second_header(body: list[Sequence[str]]) -> bool:
+    """Whether the first row has no figure above the columns of figures, and words above at least two."""
+    above = [cell.strip() for i, cell in enumerate(body[0]) if _mostly_figures(_present(body[1:], i))] if body else []
+    words = [cell for cell in above if cell.lower() not in MISSING + GAPS]
+    return len(words) > 1 and not any(_FIGURE.fullmatch(word) for word in words)
+
+
+def _present(rows: list[Sequence[str]], position: int) -> list[str]:
+    return [text for row in rows if (text := row[position].strip()).lower() not in MISSING]
+
+
+def _mostly_figures(texts: list[str]) -> bool:
+    return sum(bool(_FIGURE.fullmatch(text)) for text in texts) > len(texts) / 2
+
+
 def _is_data(first: list[str], body: list[Sequence[str]]) -> bool:
     """A header has words above figures, and names that do not recur below."""
     alike = unlike = recurring = 0
     for position, cell in enumerate(first):
-        below = [text for row in body if (text := row[position].strip()).lower() not in MISSING]
+        below = _present(body, position)
         if not below or cell.lower() in MISSING:
             continue
-        if sum(bool(_FIGURE.fullmatch(text)) for text in below) > len(below) / 2:
+        if _mostly_figures(below):
             if not _FIGURE.fullmatch(cell):
                 return False
             alike += 1

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from evenodds.errors import InputError, PassingError
 
+MAX_BYTES = 8 * 10**9  # for a source that is read whole
 COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".dat"), "csv"),
@@ -22,7 +23,7 @@ FORMATS = {
 }
 
 _DATABASES = ("postgres", "postgresql", "mysql", "mariadb", "sqlite", "mssql", "oracle", "duckdb", "snowflake")
-_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
+_VARIABLE = re.compile(r"\$\{?([A-Z_][A-Z\d_]*)\b\}?")  # in capitals, as $limit is part of many web APIs' URLs
 _SECRETS = (
     re.compile(r"://[^/:]*:(?!\d*(?:/|$))(.+)@"),
     re.compile(r"(?i)(?:[?&;]|%3B)[\w-]*(?:password|passwd|pwd|secret|token|sig|signature|key)(?:=|%3D)([^&;]+)"),
@@ -38,10 +39,11 @@ class Location:
 
     def __post_init__(self) -> None:
         secrets = [found[1] for pattern in _SECRETS for found in pattern.finditer(self.source)]
-        if self.is_url and not all(_VARIABLE.fullmatch(secret) for secret in secrets):
+        if "://" in self.source and not all(_VARIABLE.fullmatch(secret) for secret in secrets):
             raise InputError(
                 "The source's URL holds a password or token, which would be saved and logged. Put it in an "
-                "environment variable and name that, in single quotes: 'postgresql://me:$DB_PASSWORD@host/db'."
+                "environment variable and name that, in capitals and single quotes: "
+                "'postgresql://me:$DB_PASSWORD@host/db'."
             )
 
     @property
@@ -111,14 +113,25 @@ class Location:
             name: found[name] for name in sorted(self._some([n for n in found if found[n]["type"] == "file"]))
         }
 
-    def parts(self) -> Iterator[tuple[str, Path]]:
-        """Each file's name for messages, and its place on this machine, which is valid until the next is asked for."""
+    def check_size(self, sizes: Iterable[int | None]) -> None:
+        if (size := sum(filter(None, sizes))) > MAX_BYTES:
+            raise InputError(
+                f"{self.source} is {size / 1e9:,.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB. Take a sample."
+            )
+
+    def parts(self, whole: bool) -> Iterator[tuple[str, Path]]:
+        """Each file's name for messages, and its place on this machine, which is valid until the next is asked for.
+
+        The size is limited if the caller will hold the `whole` source in memory.
+        """
         if not self.is_url:
             paths = self.local_files()
+            self.check_size(path.stat().st_size for path in paths if whole)
             for path in paths:
                 yield self.source if path == self.root / self.source else os.path.relpath(path, self.root), path
             return
         system, files = self.remote_files()
+        self.check_size(info.get("size") for info in files.values() if whole)
         for name in files:
             tail = urlsplit(name).path if "://" in name else name
             with tempfile.TemporaryDirectory(prefix="evenodds-") as folder:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from evenodds.errors import InputError
 from evenodds.sources.options import ReadOptions
-from evenodds.values import LOCAL_DATE, Arrow, as_text, fold, is_number, is_text, mask, matches, quoted
+from evenodds.values import LOCAL_DATE, Arrow, is_text, mask, matches, quoted, without_markers
 
 _SAMPLE_ROWS = 5000
 _SIGNS = r"[\s\p{Zs}\p{Sc}%()+−-]*"
@@ -36,9 +36,7 @@ class Notation:
     marks: set[str] = field(default_factory=set)  # the decimal marks that the file has shown
 
     def rewrite(self, table: pa.Table) -> pa.Table:
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        if self.options.missing:
-            columns = {name: self._without_markers(column) for name, column in columns.items()}
+        columns = {name: without_markers(table[name], self.options.missing) for name in table.column_names}
         texts = {name: column for name, column in columns.items() if is_text(column.type)}
         if new := {n: c for n, c in texts.items() if n not in self.decided and c.null_count < len(c)}:
             self._decide(new, (table.schema.metadata or {}).get(b"delimiter", b"").decode())
@@ -49,15 +47,6 @@ class Notation:
             if name in texts and dayfirst is not None:
                 columns[name] = _in_iso(texts[name], dayfirst)
         return pa.table(columns) if columns else table
-
-    def _without_markers(self, column: Arrow) -> Arrow:
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        if not (is_text(column.type) or is_number(column.type)):
-            return column
-        values = pc.unique(column)
-        markers = values.filter(pc.is_in(fold(as_text(values)), fold(pa.array(self.options.missing))))
-        return pc.if_else(pc.is_in(column, markers), None, column) if len(markers) else column
 
     def _decide(self, columns: dict[str, Arrow], delimiter: str) -> None:
         self.decided |= columns.keys()

@@ -21,6 +21,7 @@ class ReadOptions:
     delimiter: str | None = None
     skip: int | None = None
     header: bool | None = None
+    units: bool | None = None
     names: tuple[str, ...] = ()
     sheet: str | None = None
     decimal: str | None = None
@@ -47,6 +48,7 @@ _MEANINGS = {
     "delimiter": "one ASCII character, tab or space",
     "skip": "the number of lines above the header",
     "header": "true or false",
+    "units": "true or false",
     "decimal": "a point or a comma",
     "dayfirst": "true or false",
 }
@@ -56,7 +58,7 @@ def _checked(key: str, value: Any) -> Any:
     text = str(value)
     if key in ("names", "missing"):
         return tuple(str(item).strip() for item in (value if isinstance(value, list | tuple) else text.split(",")))
-    if key in ("header", "dayfirst"):
+    if key in ("header", "units", "dayfirst"):
         return _FLAGS[text.lower()]
     if key == "encoding":
         return codecs.lookup(text).name

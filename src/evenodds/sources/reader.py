@@ -1,7 +1,7 @@
 """Any source as raw pandas tables: a text file's cells stay text until a schema or a rule reads them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenodds.columns import column_named, find_column
+from evenodds.columns import column_named
 from evenodds.errors import InputError
 from evenodds.sources.formats import BATCH_ROWS, read_file
 from evenodds.sources.layout import check_width
@@ -20,7 +20,7 @@ from evenodds.sources.notation import Notation
 from evenodds.sources.options import ReadOptions
 from evenodds.values import Arrow, as_text, is_number, is_text, quoted
 
-MAX_CELLS = 10**9
+MAX_CELLS = 5 * 10**8
 _BATCH_CELLS = 30 * BATCH_ROWS
 
 
@@ -30,8 +30,9 @@ def read_table(
     """All rows of a file, folder, glob, URL or database query. A source with no rows is refused."""
     repetitive: dict[str, bool] = {}
     tables, cells = [], 0
-    for table in _tables(Location(str(source), root), query, ReadOptions.of(options)):
-        if (cells := cells + table.num_rows * table.num_columns) > MAX_CELLS:
+    for table in _tables(Location(str(source), root), query, ReadOptions.of(options), whole=True):
+        cells += table.num_rows * table.num_columns
+        if cells + int((table.schema.metadata or {}).get(b"cells", 0)) > MAX_CELLS:  # Parquet announces its own
             raise InputError(f"{source} has over {MAX_CELLS:,} cells (rows × columns), the limit. Take a sample.")
         if len(table):
             tables.append(_compact(table, repetitive))
@@ -43,35 +44,27 @@ def read_table(
 
 
 def read_batches(
-    source: str | Path,
-    *,
-    query: str | None = None,
-    options: Mapping[str, Any] | None = None,
-    root: Path = Path(),
-    columns: Sequence[str] | None = None,
+    source: str | Path, *, query: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Iterator[pd.DataFrame]:
     """The rows of `read_table` in order, in bounded memory, indexed from 0 throughout.
 
     A source with a header and no rows gives one empty batch. Damage is raised when it is reached.
     """
-    done, names = 0, None
-    for tables in _gathered(_tables(Location(str(source), root), query, ReadOptions.of(options))):
+    done, names = 0, list[str]()
+    for tables in _gathered(_tables(Location(str(source)), query, ReadOptions.of(options), whole=False)):
         frame = _frame(tables)
-        if names is None:
-            names = list(frame) if columns is None else [find_column(name, frame) for name in dict.fromkeys(columns)]
-        # A key of JSON Lines may be absent from a whole batch.
-        frame = frame.reindex(columns=names if columns is not None else list(dict.fromkeys([*names, *frame])))
-        yield frame.set_axis(pd.RangeIndex(done, done := done + len(frame)))
+        names = list(dict.fromkeys([*names, *map(str, frame)]))  # a key of JSON Lines may be absent from a whole batch
+        yield frame.reindex(columns=names).set_axis(pd.RangeIndex(done, done := done + len(frame)))
 
 
-def _tables(location: Location, query: str | None, options: ReadOptions) -> Iterator[pa.Table]:
+def _tables(location: Location, query: str | None, options: ReadOptions, whole: bool) -> Iterator[pa.Table]:
     if query or location.is_database:
         from evenodds.sources.sql import read_query
 
         yield from map(Notation(location.source, options).rewrite, read_query(location, query))
         return
     first: tuple[str, list[str]] | None = None
-    for name, path in location.parts():
+    for name, path in location.parts(whole):
         tables = read_file(name, path, options)
         opening = next(tables, pa.table({}))
         first = first or (name, opening.column_names)
@@ -83,8 +76,9 @@ def _tables(location: Location, query: str | None, options: ReadOptions) -> Iter
         notation = Notation(name, options)
         for table in chain([opening], tables):
             check_width(name, table.num_columns)
-            table = notation.rewrite(table)
-            table = table.rename_columns([renamed.get(own, own) for own in table.column_names])
+            notes = table.schema.metadata
+            table = notation.rewrite(table).rename_columns([renamed.get(own, own) for own in table.column_names])
+            table = table.replace_schema_metadata(notes)
             yield table if name == location.source else _with_partitions(table, name)
 
 

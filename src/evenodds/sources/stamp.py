@@ -29,6 +29,7 @@ def source_stamp(settings: Ingest, root: Path, cache_dir: Path) -> str:
         marks = [[name, _version(info)] for name, info in location.remote_files()[1].items()]
     else:
         paths = location.local_files()
+        location.check_size(path.stat().st_size for path in paths)
         # A part's name counts, as its folders can hold columns (year=2024).
         marks = [[os.path.relpath(path, root) for path in paths], cache.hashes(paths)]
     if settings.image and settings.source:
