@@ -17,7 +17,7 @@ from evenodds.errors import InputError
 from evenodds.groups import Cells, Groups
 from evenodds.inputs import aligned, class_labels
 from evenodds.stacking import Stack, fit_stack
-from evenodds.treatments import parse_chain
+from evenodds.treatments import check_for_images, parse_chain
 from evenodds.treatments.training import TrainingSet
 
 _BLOCK_VALUES = 1 << 22  # rows are scored in blocks, so that the extra memory does not grow with them
@@ -79,6 +79,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self.equalize, bool | np.bool_):
             raise InputError(f"equalize is {self.equalize!r}, but must be True or False.")
         estimator = base_model.unfitted(self.estimator, training.seed)
+        if getattr(estimator, "reads_images", False):
+            check_for_images(self.treatment)
         if itself := getattr(estimator, "equalizes_itself", False):
             estimator.set_params(equalize=self.equalize)
         stacked = self.equalize and not itself

@@ -20,7 +20,7 @@ from evenodds.errors import InputError
 from evenodds.lookup import unknown
 from evenodds.models import model_path
 from evenodds.sources.location import Location
-from evenodds.treatments import parse_chain
+from evenodds.treatments import check_for_images, parse_chain
 
 FORMAT = 1
 
@@ -100,6 +100,8 @@ class Candidate(Section):
     def _known(self) -> "Candidate":
         model_path(self.model)
         parse_chain(self.treatment)
+        if self.model == "vgg16":
+            check_for_images(self.treatment)
         return self
 
     @property

@@ -29,3 +29,10 @@ def parse_chain(treatment: str) -> tuple[tuple[str, ...], str | None]:
     if len(weightings) > 1:
         raise InputError(f"The treatment {treatment!r} weights the rows twice. Keep one of {weightings}.")
     return tuple(name for name in names if name in ROW_TREATMENTS), next(iter(weightings), None)
+
+
+def check_for_images(treatment: str) -> None:
+    """Raise if the chain computes on a table's columns, which for images hold only their paths."""
+    for name in parse_chain(treatment)[0]:
+        if name != "undersample":
+            raise InputError(f"{name} works on tables, not on images. Use a weighting such as fairbalance.")
