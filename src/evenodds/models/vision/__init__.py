@@ -1,5 +1,6 @@
 """VGG-16 on a column of images. torch loads only when a model is fitted or asked to predict."""
 
+import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from evenodds.lookup import imported
 if TYPE_CHECKING:
     from evenodds.models.vision.classifier import VGG16Classifier
 
-__all__ = ["CANDIDATES", "VGG16Classifier", "require"]
+__all__ = ["CANDIDATES", "VGG16Classifier", "follows", "require"]
 
 # What `evenodds init` proposes to compare on images.
 CANDIDATES: dict[str, dict[str, Any]] = {
@@ -26,6 +27,11 @@ def require(*modules: str) -> None:
             f"Images need the `vision` extra, and this environment lacks {', '.join(missing)}. "
             "Install it: pip install 'evenodds[vision]', or pip install '.[vision]' in a checkout."
         )
+
+
+def follows() -> bool:
+    """Whether torchrun started this process as other than the first. It then helps to train, and writes no results."""
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK", "0") != "0"
 
 
 def __getattr__(name: str) -> Any:

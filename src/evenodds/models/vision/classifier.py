@@ -1,0 +1,136 @@
+"""VGG-16 as a scikit-learn classifier of a column of images."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from evenodds.arrays import Floats
+from evenodds.errors import InputError
+from evenodds.groups import Cells, Groups
+from evenodds.inputs import aligned, class_labels
+from evenodds.models.vision import require
+from evenodds.models.vision.settings import check_options
+
+_LEAST_WEIGHT = 1e-6  # of the mean: a weight of zero has no logarithm and no inverse
+
+
+class VGG16Classifier(ClassifierMixin, BaseEstimator):
+    """VGG-16 from ImageNet weights. X is one column of images: paths, or the bytes of their files.
+
+    Parameters
+    ----------
+    mode : "head" fits ridge regression on the frozen trunk's features, which are cached on disk. "fast" fine-tunes
+        the trunk under a new head of 256 units. "paper" trains the whole network as Yu, Chakraborty and Menzies do.
+        "auto" is "head" on a CPU and "fast" elsewhere.
+    weights : a safetensors or PyTorch file of pretrained weights. None downloads timm/vgg16.tv_in1k.
+    device : "auto", "cpu", "mps", "cuda" or "cuda:N". A loaded model picks its device afresh.
+    size : images are stretched to this many pixels a side.
+    epochs, batch_size, learning_rate, frozen_blocks, validation : for fine-tuning. None is the mode's default.
+    compile : train through `torch.compile`, with kernels picked by timing. Results then vary a little between runs.
+    memory_gb : training images beyond this are streamed from disk. None is a third of a GPU's free memory, or 2.
+    checkpoint_seconds : how often fine-tuning is saved. The same fit, started again, resumes from there.
+    equalize : fit the last layer so that the groups' error rates agree.
+
+    Attributes
+    ----------
+    mode_ : the mode that ran.
+    epoch_ : the epoch whose weights were kept, or None for "head".
+    validation_rows_, validation_scores_ : rows, and their scores from a model that did not train on them.
+    """
+
+    input_form = "raw"
+    equalizes_itself = True
+
+    def __init__(
+        self,
+        mode: str = "auto",
+        *,
+        weights: str | Path | None = None,
+        device: str = "auto",
+        size: int = 224,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        frozen_blocks: int | None = None,
+        validation: float | None = None,
+        compile: bool = False,
+        memory_gb: float | None = None,
+        checkpoint_seconds: float = 60,
+        equalize: bool = False,
+        random_state: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.weights = weights
+        self.device = device
+        self.size = size
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.frozen_blocks = frozen_blocks
+        self.validation = validation
+        self.compile = compile
+        self.memory_gb = memory_gb
+        self.checkpoint_seconds = checkpoint_seconds
+        self.equalize = equalize
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
+        """The groups are used in training alone: `predict` needs only the image."""
+        check_options(self.get_params())
+        require("torch", "PIL")
+        from evenodds.models.vision.fitting import Rows, fit_scorer
+
+        X, y, sample_weight, sensitive_features = aligned(
+            X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
+        )
+        images, (labels, classes) = _column(X), class_labels(y)
+        cells = Cells(
+            Groups.of(np.zeros(len(labels), int) if sensitive_features is None else sensitive_features), labels
+        )
+        rows = Rows(images, cells, _weights(sample_weight, len(labels)))
+        fitted = fit_scorer(rows, self.get_params() | {"random_state": self.random_state or 0})
+        self.classes_, self.mode_, self.epoch_ = classes, fitted.mode, fitted.epoch
+        self.scorer_, self.validation_rows_, self.validation_scores_ = (
+            fitted.scorer,
+            fitted.held,
+            expit(fitted.log_odds),
+        )
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second class."""
+        check_is_fitted(self, "scorer_")
+        return self.scorer_.log_odds(_column(X).tolist())
+
+    def predict_proba(self, X: Any) -> Floats:
+        chances = expit(self.decision_function(X))
+        return np.column_stack([1 - chances, chances])
+
+    def predict(self, X: Any) -> Any:
+        second = self.predict_proba(X)[:, 1] > 0.5
+        return self.classes_[second.astype(int)]
+
+
+def _column(X: Any) -> "pd.Series[Any]":
+    if isinstance(X, str | bytes | Path):
+        raise InputError("X is a single image. Pass a list of images.")
+    # As objects: NumPy's own type for bytes would cut off a file's trailing zeros.
+    table = pd.DataFrame(X, dtype=object)
+    if table.shape[1] > 1:
+        raise InputError(
+            f"vgg16 takes one column of images, and was given {table.shape[1]:,} columns. "
+            "In a workspace, name the column in ingest.image."
+        )
+    return table.iloc[:, 0] if table.shape[1] else pd.Series(dtype=object)
+
+
+def _weights(given: Any, count: int) -> Floats:
+    weights = np.ones(count) if given is None else np.asarray(given, dtype=float)
+    if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
+        raise InputError("sample_weight needs one finite weight for each row: none negative, and not all zero.")
+    return np.asarray(np.maximum(weights / weights.mean(), _LEAST_WEIGHT))

@@ -1,0 +1,95 @@
+"""A column of images, checked once and then read in pieces: as pixels, or as the frozen trunk's features."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evenodds.arrays import Ints
+from evenodds.errors import InputError
+from evenodds.models.vision.cache import FeatureCache, Features
+from evenodds.models.vision.devices import Device
+from evenodds.models.vision.images import Pixels, decode, digest, each_image
+from evenodds.models.vision.network import Network
+from evenodds.models.vision.progress import progress
+
+_PIECE = 128
+_MOST_BYTES_REMEMBERED = 2**30
+# Decoded files, by content and size. The fits of one study would otherwise keep a GPU waiting on the same JPEGs.
+_remembered: dict[tuple[str, int], Pixels] = {}
+
+
+class Pictures:
+    """Images given as paths or bytes. Making one lists, in an `InputError`, all that cannot be read.
+
+    Only files are cached or remembered. Images that come as bytes, as a server's do, leave no trace.
+    """
+
+    def __init__(self, sources: Sequence[Any], size: int, cache: FeatureCache | None = None) -> None:
+        self.sources, self.size, self.cache = sources, size, cache
+        self._uncached: set[str] = set()
+        self.digests = each_image(sources, self._checked)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def pixels(self, title: str = "Reading images") -> Iterator[Tensor]:
+        """All rows in order, some at a time, as uint8."""
+        with progress(title, len(self)) as show:
+            for piece in _pieces(np.arange(len(self))):
+                yield torch.from_numpy(np.stack(self._decoded(piece)))
+                show(piece[-1] + 1)
+
+    def features(self, rows: Ints, network: Callable[[], Network], device: Device) -> Iterator[Features]:
+        """These rows' features, one at a time. Only those that the cache lacks need the network."""
+        assert self.cache is not None
+        missing, done = len(self._uncached.intersection(self.digests[row] for row in rows)), 0
+        with progress("Computing features", missing) as show:
+            for row in rows.tolist():
+                if (features := self.cache.get(name := self.digests[row])) is None:
+                    features = _features_of(self._decoded([row])[0], network(), device)
+                    if self._is_file(row):
+                        self.cache.put(name, features)
+                        self._uncached.discard(name)
+                    show(done := min(done + 1, missing))
+                yield features
+        self.cache.trim()
+
+    def _is_file(self, row: int) -> bool:
+        return not isinstance(self.sources[row], bytes)
+
+    def _checked(self, row: int, content: bytes) -> str:
+        key = name, _ = digest(content), self.size
+        if self.cache is not None:
+            if not self.cache.has(name):
+                decode(content, 32)
+                self._uncached.add(name)
+        elif key not in _remembered:
+            pixels = decode(content, self.size)
+            if self._is_file(row) and len(_remembered) * pixels.nbytes < _MOST_BYTES_REMEMBERED:
+                _remembered[key] = pixels
+        return name
+
+    def _decoded(self, rows: list[int]) -> list[Pixels]:
+        with suppress(KeyError):
+            return [_remembered[self.digests[row], self.size] for row in rows]
+
+        def unchanged(place: int, content: bytes) -> Pixels:
+            if digest(content) != self.digests[rows[place]]:
+                raise InputError(f"The image {str(self.sources[rows[place]])!r} changed while in use. Run again.")
+            return decode(content, self.size)
+
+        return each_image([self.sources[row] for row in rows], unchanged)
+
+
+def _pieces(rows: Ints) -> Iterator[list[int]]:
+    return (rows[start : start + _PIECE].tolist() for start in range(0, len(rows), _PIECE))
+
+
+def _features_of(pixels: Pixels, network: Network, device: Device) -> Features:
+    # One at a time is the fastest on a CPU, and keeps an image's features apart from its neighbours'.
+    with torch.no_grad():
+        return network.features(torch.tensor(pixels[None], device=device.place))[0].half().cpu().numpy()

@@ -1,0 +1,59 @@
+"""A fitted network as it is stored: NumPy arrays, which load on any machine and under any version of torch."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from evenodds.arrays import Floats, Ints
+from evenodds.models.vision.cache import FeatureCache, fingerprint
+from evenodds.models.vision.decision import Decision
+from evenodds.models.vision.devices import Device, find_device
+from evenodds.models.vision.network import Network, Weights, feature_widths
+from evenodds.models.vision.pictures import Pictures
+from evenodds.models.vision.ridge import Head
+from evenodds.models.vision.tuning import outputs_of
+
+
+class Scorer:
+    """From images to log odds: the network, a `head` if the network is a frozen trunk, and the last layer."""
+
+    head: Head | None = None
+    decision: Decision
+
+    def __init__(self, weights: Weights, size: int, device: Device) -> None:
+        self.arrays = {name: tensor.detach().cpu().numpy() for name, tensor in weights.items()}
+        self.size, self.device = size, device
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("device", "network", "cache")}
+
+    @cached_property
+    def device(self) -> Device:
+        return find_device("auto")
+
+    @cached_property
+    def network(self) -> Network:
+        return self.device.holding(Network({name: torch.tensor(array) for name, array in self.arrays.items()}, 5))
+
+    @cached_property
+    def cache(self) -> FeatureCache:
+        trunk = fingerprint(self.arrays.values(), self.size, self.device.place.type)
+        return FeatureCache(trunk, sum(feature_widths(self.arrays, self.size)))
+
+    def features(self, pictures: Pictures, rows: Ints) -> Iterator[Floats]:
+        return pictures.features(rows, lambda: self.network, self.device)
+
+    def log_odds(self, images: Sequence[Any]) -> Floats:
+        if not images:
+            return np.empty(0)
+        with self.device.borrowed():
+            if self.head is None:
+                outputs = outputs_of(self.network, Pictures(images, self.size).pixels("Scoring"), self.device)
+            else:
+                outputs = self.head.outputs(
+                    self.features(Pictures(images, self.size, self.cache), np.arange(len(images)))
+                )
+        return self.decision.log_odds(outputs)
