@@ -4,6 +4,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import linalg, sparse
@@ -14,9 +15,10 @@ from evenodds.arrays import Floats, Ints, Matrix
 _BLOCK_VALUES = 2**20  # rows are visited in blocks, so that the extra memory does not grow with them
 _DENSE_BLOCK_VALUES = 2**16  # a block that is made dense should stay in the processor's cache
 _MAX_HESSIAN_COLUMNS = 1000  # past this, forming and factoring the Hessian costs more than the steps that it saves
-_SPARSE_WIDTH = 16  # a sparse product wins once there are this many columns per stored value in a row
+_SPARSE_WIDTH = 12  # a sparse product wins once there are this many columns per stored value in a row
 _SAMPLING = 8
 _MIN_SAMPLE = 1000
+_HESSIAN_SAMPLE = 50_000  # a sample this large has nearly the Hessian of all rows, at a fraction of the cost
 _ROUNDING = 1e-13
 
 
@@ -94,12 +96,12 @@ class _Problem:
         if self.X.shape[1] > _MAX_HESSIAN_COLUMNS:
             squares = sum((block * block).T @ curvature[rows] for rows, block, _ in self._blocks)
             diagonal = np.maximum(squares - sums * means, 0) + 1
-            divide = lambda vector: vector / diagonal  # noqa: E731
+            divide: Callable[[Floats], Floats] = partial(np.multiply, 1 / diagonal)
         else:
             gram = self._gram(curvature)
             ridge = 1 + 1e-11 * gram.diagonal()  # keeps collinear columns of huge numbers positive definite
             factor = linalg.cho_factor(gram - np.outer(sums, means) + np.diag(ridge), check_finite=False)
-            divide = lambda vector: linalg.cho_solve(factor, vector, check_finite=False)  # noqa: E731
+            divide = partial(linalg.cho_solve, factor, check_finite=False)
 
         def apply(vector: Floats) -> Floats:
             slopes = divide(vector[:-1] - means * vector[-1])
@@ -143,34 +145,37 @@ def solve(
     return point, min(steps, max_iter)
 
 
-def _start(problem: _Problem, max_iter: int) -> Floats:
-    """The rough optimum of a sample of the rows, which leaves few steps to take on all of them."""
+def _start(problem: _Problem, max_iter: int) -> tuple[Floats, _Problem]:
+    """The rough optimum of a sample of the rows, which leaves few steps on all of them, and whose Hessian to use."""
     height, width = problem.X.shape
     if height // _SAMPLING >= max(_MIN_SAMPLE, 10 * width):
         rows = np.random.default_rng(0).integers(_SAMPLING, size=height // _SAMPLING)
         rows += np.arange(len(rows)) * _SAMPLING
         signs, weights = problem.signs[rows], problem.weights[rows]
         if weights[signs > 0].any() and weights[signs < 0].any():
-            return _minimise(_Problem(problem.X[rows], signs, weights), 1.0, max_iter)[0]
+            sample = _Problem(problem.X[rows], signs, weights)
+            point = _minimise(sample, 1.0, max_iter)[0]
+            sample.weights *= _SAMPLING
+            return point, sample if len(rows) >= _HESSIAN_SAMPLE else problem
     positive, negative = problem.weights @ (problem.signs < 0), problem.weights @ (problem.signs > 0)
-    return np.append(np.zeros(width), np.log(positive / negative))
+    return np.append(np.zeros(width), np.log(positive / negative)), problem
 
 
 def _minimise(problem: _Problem, tol: float, max_iter: int) -> tuple[Floats, int]:
-    point = _start(problem, max_iter)
+    point, curved = _start(problem, max_iter)
     value, gradient = problem.evaluate(point)
-    inverse = problem.inverse_hessian()
+    inverse = curved.inverse_hessian()
     wide = problem.X.shape[1] > _MAX_HESSIAN_COLUMNS
     history: deque[tuple[Floats, Floats]] = deque(maxlen=20)
-    promised, patience = np.inf, 2
+    promised, patience = np.inf, 2 if curved is problem else 12
     for steps in range(1, max_iter + 1):
         step = _direction(gradient, history, inverse)
         if -gradient @ step > promised / 10 and len(history) >= patience:
             # Progress has slowed, so the Hessian is out of date. A diagonal one never gives fast progress.
-            inverse, patience = problem.inverse_hessian(), 2 * patience if wide else patience
+            inverse, patience = problem.inverse_hessian(), 2 * patience if wide else 2
             history.clear()
             step = _direction(gradient, history, inverse)
-        promised = -gradient @ step
+        promised = float(-gradient @ step)
         if promised < 2 * tol:
             return point + step, steps
         while True:
