@@ -1,17 +1,26 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-export PATH := $(BIN):$(PATH)
+SERVERS := $(CURDIR)/.venv/servers
+export PATH := $(BIN):$(PATH):$(SERVERS)/bin
 INSTALL := uv pip install --quiet --python "$(BIN)/python" --compile-bytecode --constraint constraints.txt
+PYTEST := pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install run test lint types pins
+.PHONY: install run test test-teams test-all lint types servers pins
 
 install: .venv/.installed
 
 run: .venv/.installed
 	evenodds run
 
-test: .venv/.developer lint types
-	pytest -n 2 -m "not teams"
+test: lint types
+	$(PYTEST) -m "not teams"
+
+test-teams: .venv/.developer servers
+	$(PYTEST) -m teams
+
+# Both in one run, which shares their servers.
+test-all: lint types servers
+	$(PYTEST)
 
 lint: .venv/.developer
 	ruff check .
@@ -23,18 +32,23 @@ types: .venv/.developer
 	cp -Rp src/evenodds build/typed/ && cp -Rp flows tasks build/typed/evenodds/
 	mypy build/typed/evenodds
 
+servers: .venv/.installed
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
+		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends postgresql; } >/dev/null
+	@command -v weed >/dev/null || micromamba create --yes --quiet --prefix "$(SERVERS)" --channel conda-forge seaweedfs
+
 pins: .venv/.installed
 	uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt uv
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 	$(INSTALL) --editable .
 	touch $@
 
 # pip, unlike uv, takes a CPU build of torch from a local wheel folder when one is configured.
 .venv/.developer: .venv/.installed
 	$(INSTALL) --editable ".[cluster,postgres,s3]" --group dev
-	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt torch
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt torch
 	touch $@

@@ -23,7 +23,7 @@ _ROW_GROUP = 1 << 20
 
 def run(workspace: Workspace) -> None:
     shutil.rmtree(workspace.output("ingest"), ignore_errors=True)
-    ingest_into(workspace.settings.ingest, workspace.root, workspace.output("ingest"))
+    ingest_into(workspace.settings.ingest, workspace.home, workspace.output("ingest"))
 
 
 def ingest_into(settings: Ingest, root: Path, folder: Path) -> Ingested:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from mlflow.entities import Run
-from mlflow.entities.model_registry import ModelVersion
 
 from evenodds import gate
 from evenodds.errors import InputError
@@ -13,8 +11,8 @@ from evenodds.ingested import row_keys
 from evenodds.metrics import Outcomes
 from evenodds.shipped import decide
 from evenodds.tasks.results import Results
-from evenodds.tasks.tracking.registry import Registry
-from evenodds.tasks.tracking.runs import PROFILE, ROW_WEIGHTS, logged_run
+from evenodds.tasks.tracking.registry import ModelVersion, Registry
+from evenodds.tasks.tracking.runs import PROFILE, ROW_WEIGHTS, Run, logged_run
 from evenodds.tasks.weight import ROW_KEY
 
 

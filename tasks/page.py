@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from mlflow.entities import Run
 
 from evenodds.tasks.results import Results
 from evenodds.tasks.scaffold import render_settings
 from evenodds.tasks.summary import figure
+from evenodds.tasks.tracking.runs import Run
 
 _MOST_CHAMPIONS = 30
 

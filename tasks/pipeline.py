@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,7 @@ def open_dvc(root: Path) -> Iterator[Any]:
 
     logging.getLogger("dvc").setLevel(logging.CRITICAL)
     try:
-        with Repo(str(root)) as repo:
+        with chdir(root), Repo(str(root)) as repo:  # DVC reads paths from the working folder
             yield repo
     except DvcException as error:
         raise _translated(error, Workspace(root)) from None

@@ -3,15 +3,13 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from mlflow.entities.model_registry import ModelVersion
-
 from evenodds.errors import InputError
 from evenodds.files import to_json
 from evenodds.tasks.judge import Ruling, judge
 from evenodds.tasks.report import outcome, publish, reason
 from evenodds.tasks.results import Results
 from evenodds.tasks.summary import code_block
-from evenodds.tasks.tracking.registry import Registry
+from evenodds.tasks.tracking.registry import ModelVersion, Registry
 from evenodds.tasks.tracking.runs import candidate_run, summary_metrics
 from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace
@@ -49,8 +47,9 @@ def rollback(workspace: Workspace, number: int | None = None) -> tuple[int, int]
         if target.tags.get("decision") != "promoted" and target.version not in {past.version for past in lineage}:
             raise InputError(f"Version {target.version} was never the champion, and only the gate can promote it.")
         registry.model(target)  # never hand over to a model that does not load
-        # The mark keeps the next run from promoting the same model straight back.
-        registry.tag(champion, {"rolled_back": datetime.now(UTC).isoformat(timespec="seconds")})
+        if int(target.version) < int(champion.version):
+            # The mark keeps the next run from promoting the same model straight back.
+            registry.tag(champion, {"rolled_back": datetime.now(UTC).isoformat(timespec="seconds")})
         registry.crown(target, instead_of=champion)
         if "rolled_back" in target.tags:
             store.client.delete_model_version_tag(store.name, str(target.version), "rolled_back")

@@ -2,16 +2,26 @@
 
 import hashlib
 import os
-from contextlib import suppress
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 
 from evenodds.errors import BusyError, EvenoddsError, InputError, explained
 from evenodds.files import write_json
-from evenodds.workspace import Workspace
+from evenodds.workspace import DATABASE, Workspace
 
 # Set by the flow, which holds the workspace and reports failures itself, to a hash of params.yaml.
 FLOW_VARIABLE = "EVENODDS_FLOW"
+_MAKE_DATABASE = """
+import gc, os, pathlib, sys
+gc.disable()
+from evenodds.tasks.tracking.store import local_uri
+local_uri(pathlib.Path(sys.argv[1]))
+os._exit(0)
+"""
 
 
 def in_flow() -> bool:
@@ -36,7 +46,7 @@ def run_stage(workspace: Workspace, name: str) -> int:
                 raise InputError("params.yaml was changed during the run. Run again.")
         elif name == "probe":
             locks.claim_for_dvc(workspace)
-        with locks.one_stage(workspace):
+        with locks.one_stage(workspace), _making_database(workspace) if name == "validate" else nullcontext():
             import_module(f"evenodds.tasks.{name}").run(workspace)
     except Exception as error:
         failure = explained(error)
@@ -48,6 +58,17 @@ def run_stage(workspace: Workspace, name: str) -> int:
             return failure.exit_code
         raise
     return 0
+
+
+@contextmanager
+def _making_database(workspace: Workspace) -> Iterator[None]:
+    """MLflow's migrations take as long as importing Great Expectations, so a first run does both at once."""
+    if os.environ.get("MLFLOW_TRACKING_URI") or (workspace.home / DATABASE).exists():
+        yield
+        return
+    # If this fails, the report stage tries again and says why.
+    with subprocess.Popen([sys.executable, "-Pc", _MAKE_DATABASE, workspace.home], stderr=subprocess.DEVNULL):
+        yield
 
 
 def record_failure(workspace: Workspace, stage: str, error: Exception) -> None:

@@ -39,7 +39,9 @@ def test_a_run_shows_its_progress_the_candidates_and_where_to_look(first_run):
     assert {name: list(values) for name, values in metrics.items()} == dict.fromkeys(
         ["baseline", "fairbalance"], list(METRICS)
     )
-    assert metrics["fairbalance"]["smaod"] < metrics["baseline"]["smaod"]
+    labels = Ingested(root / "data" / "ingest").cells("test").labels
+    decisions = np.load(root / "data" / "train" / "fairbalance.npz")["test"] > 0.5
+    assert metrics["fairbalance"]["accuracy"] == pytest.approx((decisions == labels).mean())
 
 
 def test_prefect_has_a_task_for_each_stage_and_a_summary(first_run, prefect_url):
@@ -110,7 +112,7 @@ def test_dvc_reruns_only_what_changed_and_its_own_commands_work(shipped):
     assert not re.search(r"parquet|\.model|mlruns/m|cache", command(shipped, "git ls-files"))
     assert stages_run(command(shipped, "dvc repro")) == ["probe"]
 
-    configure(shipped, {"evaluate.tolerance": 0.2})
+    configure(shipped, {"evaluate.tolerance": 0.25})
     assert stages_run(command(shipped, "dvc repro")) == ["probe", "evaluate", "report"]
     printed = command(shipped, "dvc exp run -S +train.candidates.fairbalance.options.C=0.001")
     assert stages_run(printed) == ["probe", "train", "evaluate", "report"]

@@ -67,7 +67,7 @@ def test_the_champion_is_not_scored_on_rows_that_it_trained_on(shipped):
 )
 def test_data_that_lost_rows_a_group_or_a_column_is_held_until_someone_says_so(shipped, rows, change, rule, words):
     write_source(shipped, rows, change)
-    configure(shipped, {"validate.columns": [], "evaluate.tolerance": 0.15})
+    configure(shipped, {"validate.columns": []})
     record = retrain(shipped)
     assert failed_rules(record) == [rule]
     assert words in record["reason"]

@@ -34,7 +34,8 @@ def new_workspace(root):
     assert (
         cli(root, "init . --data loans.csv --label approved --favorable yes --sensitive sex --sensitive 'age>40'") == 0
     )
-    configure(root, {"train.candidates": CANDIDATES})
+    # Wide enough that the noise of this few rows never decides a test.
+    configure(root, {"train.candidates": CANDIDATES, "evaluate.tolerance": 0.2})
     return root
 
 
@@ -114,12 +115,12 @@ def history(root):
         return int(registry.champion().version), sorted(registry.versions())
 
 
-def eventually(check, seconds=120):
+def eventually(check, seconds=120, every=0.05):
     """What `check` gives once that is true."""
     deadline = time.monotonic() + seconds
     while not (found := check()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(every)
     return found
 
 

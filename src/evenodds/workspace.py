@@ -1,5 +1,6 @@
 """Where things are in a workspace: a folder with params.yaml and dvc.yaml."""
 
+import filecmp
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from evenodds.config import Settings, load_settings
 from evenodds.errors import InputError
+
+DATABASE = "mlruns/mlflow.db"
 
 
 @dataclass(frozen=True)
@@ -49,5 +52,9 @@ class Workspace:
 
 def link_database(root: Path) -> None:
     """A bare `mlflow ui` opens ./mlflow.db, so that name leads to the database in mlruns/."""
+    link = root / "mlflow.db"
     with suppress(OSError):  # it is there already, or this file system has no links
-        (root / "mlflow.db").symlink_to("mlruns/mlflow.db")
+        # Copying a workspace can turn the link into a second database, which would go stale.
+        if not link.is_symlink() and link.exists() and filecmp.cmp(link, root / DATABASE, shallow=False):
+            link.unlink()
+        link.symlink_to(DATABASE)

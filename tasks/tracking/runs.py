@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Dataset, DatasetInput, Run, ViewType
+from mlflow.entities import Dataset, DatasetInput, ViewType
+from mlflow.entities import Run as Run
 
 from evenodds import __version__
 from evenodds.auditing import Audit

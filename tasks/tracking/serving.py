@@ -4,10 +4,11 @@ import socket
 import sys
 import threading
 import time
-from typing import Any
+from typing import Any, cast
 
 import mlflow.pyfunc
 import uvicorn
+from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 
 from evenodds.errors import InputError
@@ -35,7 +36,7 @@ class ChampionApp:
             champion = registry.required_champion()
             if str(champion.version) != self.version:
                 with registry.files(champion) as folder:
-                    self.app = scoring_server.init(_load(str(folder)))
+                    self.app = scoring_server.init(cast(Any, _Explaining(_load(str(folder)))))
                 self.version = str(champion.version)
                 print(f"Serving version {self.version} of {store.name}.", flush=True)
 
@@ -49,6 +50,19 @@ class ChampionApp:
             except Exception as error:  # the model in memory goes on answering
                 if trouble != (trouble := str(error)):
                     print(f"Still serving version {self.version}. {error}", file=sys.stderr, flush=True)
+
+
+class _Explaining:
+    """A model whose refusals reach the caller. MLflow would send them to the log, and answer without the cause."""
+
+    def __init__(self, model: mlflow.pyfunc.PyFuncModel) -> None:
+        self.model, self.metadata = model, model.metadata
+
+    def predict(self, data: Any, params: Any = None) -> Any:
+        try:
+            return self.model.predict(data, params)
+        except InputError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
 def serve(workspace: Workspace, host: str, port: int) -> None:

@@ -20,7 +20,7 @@ from mlflow.exceptions import MlflowException
 
 from evenodds.errors import InputError, PassingError
 from evenodds.files import replacing
-from evenodds.workspace import link_database
+from evenodds.workspace import DATABASE, link_database
 
 # Tags that evenodds puts on runs and model versions carry this version of their layout.
 FORMAT = "1"
@@ -111,7 +111,7 @@ def connect(root: Path, name: str) -> Iterator[Store]:
     """The store, with MLflow's own errors turned into messages."""
     remote = os.environ.get("MLFLOW_TRACKING_URI")
     try:
-        uri = remote or _local_uri(root.resolve())
+        uri = remote or local_uri(root.resolve())
         # Loading a `models:/` address reads the global setting, and setting it writes to the environment.
         mlflow.set_tracking_uri(uri)
         yield Store(MlflowClient(uri), name, None if remote else root.resolve())
@@ -126,13 +126,14 @@ def connect(root: Path, name: str) -> Iterator[Store]:
             mlflow.set_tracking_uri(None)
 
 
-def _local_uri(root: Path) -> str:
-    database = root / "mlruns" / "mlflow.db"
+def local_uri(root: Path) -> str:
+    """The address of the workspace's own database, which is made if it is missing."""
+    database = root / DATABASE
     with FileLock(database.with_suffix(".lock")):
         if not database.exists():
             _create(database)
-        _follow_move(database, root)
         link_database(root)
+        _follow_move(database, root)
     return f"sqlite:///{quote(str(database))}"
 
 

@@ -15,4 +15,6 @@ def run(args: argparse.Namespace) -> None:
     workspace = Workspace.find()
     with whole_run(workspace):
         old, new = rollback(workspace, args.to)
-    print(f"Version {new} is the champion again. Later runs will not promote the model of version {old} back.")
+    print(f"Version {new} is the champion again.")
+    if new < old:
+        print(f"Later runs will not promote the model of version {old} back.")

@@ -1,0 +1,69 @@
+"""Imports run one way, and each heavy tool has one home."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from evenodds.config import load_settings
+from evenodds.tasks.scaffold import render_settings
+
+ROOT = Path(__file__).parent.parent
+FILES = [path for folder in ("src", "flows", "tasks") for path in (ROOT / folder).rglob("*.py")]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (f"{alias.name}." for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}." for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("module", "homes"),
+    [
+        ("evenodds.cli", ("src/evenodds/cli/", "src/evenodds/__main__.py")),
+        ("evenodds.flows", ("src/evenodds/cli/", "flows/")),
+        ("evenodds.tasks", ("src/evenodds/cli/", "flows/", "tasks/")),
+        ("prefect", ("flows/",)),
+        ("dvc", ("tasks/",)),
+        ("mlflow", ("tasks/tracking/",)),
+        ("great_expectations", ("tasks/validate.py",)),
+        ("torch", ("src/evenodds/models/vision/",)),
+    ],
+)
+def test_a_module_is_imported_only_from_its_homes(module, homes):
+    users = [path for path in FILES if any(name.startswith(f"{module}.") for name in imports(path))]
+    assert users
+    assert [path for path in users if not path.relative_to(ROOT).as_posix().startswith(homes)] == []
+
+
+@pytest.mark.parametrize(
+    ("code", "unloaded"),
+    [
+        ("import evenodds.cli, evenodds.tasks.probe", "numpy pandas dvc mlflow prefect"),
+        ("from evenodds import *; import evenodds.shipped", "torch dvc mlflow prefect great_expectations"),
+    ],
+)
+def test_heavy_packages_load_only_when_needed(code, unloaded):
+    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
+    assert set(loaded.split()) & set(unloaded.split()) == set()
+
+
+def test_every_package_is_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent.relative_to(ROOT).as_posix().removeprefix("src/evenodds") for path in FILES}
+    assert set(listed) == {f"evenodds.{folder.strip('/').replace('/', '.')}".rstrip(".") for folder in folders}
+
+
+def test_the_checkouts_params_yaml_and_the_manual_list_every_setting():
+    settings = load_settings(ROOT / "params.yaml")
+    assert (ROOT / "params.yaml").read_text() == render_settings(settings)
+    manual = (ROOT / "docs" / "settings.md").read_text()
+    for section, values in settings.model_dump(by_alias=True).items():
+        for name in [f"{section}.{key}" for key in values] if isinstance(values, dict) else [section]:
+            assert f"`{name}`" in manual
