@@ -6,8 +6,10 @@ import time
 
 import numpy as np
 
+from evenodds.arrays import Floats
 from evenodds.classifier import FairClassifier
 from evenodds.config import Candidate
+from evenodds.dataset import Dataset
 from evenodds.errors import InputError
 from evenodds.files import write_json
 from evenodds.ingested import Ingested
@@ -18,6 +20,8 @@ from evenodds.tasks import weight
 from evenodds.treatments.training import TrainingSet
 from evenodds.workspace import Workspace
 
+_BLOCK_VALUES = 2**21
+
 
 def run(workspace: Workspace) -> None:
     settings, folder = workspace.settings, workspace.output("train")
@@ -25,30 +29,43 @@ def run(workspace: Workspace) -> None:
     models = {name: _unfitted(candidate, settings.train.seed) for name, candidate in settings.candidates.items()}
 
     ingested = Ingested(workspace.output("ingest"))
-    training, test = TrainingSet(ingested.dataset("train"), settings.train.seed), ingested.dataset("test")
+    training = TrainingSet(ingested.dataset("train"), settings.train.seed)
     weight.restore(training, workspace.output("weight"))
-    held_out = HeldOut(training)
-    features = tuple(ingested.summary["features"])
-    schema = None if settings.ingest.image else ingested.schema.select(features)
-
-    folder.mkdir(parents=True, exist_ok=True)
-    fits = {}
+    held_out, selection, seconds = HeldOut(training), {}, {}
     for name, model in models.items():
         start = time.perf_counter()
         try:
-            selection = held_out.scores(model.fit_training_set(training))
+            selection[name] = held_out.scores(model.fit_training_set(training))
         except (ValueError, TypeError) as error:  # how scikit-learn refuses a parameter or the data
             raise InputError(f"The candidate {name!r} could not be trained. {error}") from error
-        seconds = time.perf_counter() - start
-        scores = {
-            "train": model.predict_proba(training.data.features)[:, 1],
-            "test": model.predict_proba(test.features)[:, 1],
-        }
-        np.savez(folder / f"{name}.npz", selection=selection, train=scores["train"], test=scores["test"])
+        seconds[name] = time.perf_counter() - start
+        print(f"  fitted {name} in {seconds[name]:.1f} s", flush=True)
+
+    data = training.data
+    del training, held_out  # their matrices are most of the memory
+    train, test = _scores(models, data), _scores(models, ingested.dataset("test"))
+    features = tuple(ingested.summary["features"])
+    schema = None if settings.ingest.image else ingested.schema.select(features)
+    folder.mkdir(parents=True, exist_ok=True)
+    fits = {}
+    for name, model in models.items():
+        np.savez(folder / f"{name}.npz", selection=selection[name], train=train[name], test=test[name])
         ShippedModel(model, features, schema, tuple(ingested.summary["classes"])).save(folder / f"{name}.model")
-        fits[name] = {"seconds": seconds, "scores_hash": hashlib.sha256(scores["test"].tobytes()).hexdigest()}
-        print(f"  fitted {name} in {seconds:.1f} s", flush=True)
+        fits[name] = {"seconds": seconds[name], "scores_hash": hashlib.sha256(test[name].tobytes()).hexdigest()}
     write_json(folder / "fits.json", fits)
+
+
+def _scores(models: dict[str, FairClassifier], data: Dataset) -> dict[str, Floats]:
+    """Encoding is most of the cost of scoring, so the models, which have one encoder, share it."""
+    scores = {name: np.empty(len(data)) for name in models}
+    step = _BLOCK_VALUES // max(data.features.shape[1], 16)
+    for start in range(0, len(data), step):
+        block = TrainingSet(data.take(rows := slice(start, start + step)))
+        for name, model in models.items():
+            if model.encoder_ is not None:
+                block.encoder = model.encoder_
+            scores[name][rows] = model.scores_of(block.matrix(block.treat("none"), model.form_))
+    return scores
 
 
 def _unfitted(candidate: Candidate, seed: int) -> FairClassifier:
