@@ -11,6 +11,7 @@ from pathlib import Path
 
 from evenodds.errors import BusyError, EvenoddsError, InputError, explained
 from evenodds.files import write_json
+from evenodds.models.vision import follows
 from evenodds.workspace import DATABASE, Workspace
 
 # Set by the flow, which holds the workspace and reports failures itself, to a hash of params.yaml.
@@ -40,6 +41,9 @@ def failure_file(workspace: Workspace) -> Path:
 def run_stage(workspace: Workspace, name: str) -> int:
     from evenodds.tasks import locks
 
+    if name == "train" and follows():  # the first of torchrun's processes holds the lock and reports
+        import_module("evenodds.tasks.train").run(workspace)
+        return 0
     try:
         if in_flow():
             if os.environ[FLOW_VARIABLE] != settings_hash(workspace):

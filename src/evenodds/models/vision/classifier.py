@@ -44,6 +44,7 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
     """
 
     input_form = "raw"
+    reads_images = True
     equalizes_itself = True
 
     def __init__(

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,8 @@ def find_device(name: str, together: bool = False) -> Device:
     if kind == "cuda":
         torch.cuda.set_device(device.place)  # NCCL sends objects through the current device
     if not dist.is_initialized():
-        dist.init_process_group("nccl" if kind == "cuda" else "gloo")
+        # The others wait while the first scores every image, and torchrun ends them all if one fails.
+        dist.init_process_group("nccl" if kind == "cuda" else "gloo", timeout=timedelta(hours=12))
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     return replace(device, rank=dist.get_rank(), processes=dist.get_world_size())
 
