@@ -10,14 +10,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_random_state
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evenodds.arrays import Floats, Matrix
 from evenodds.encoding import Encoder
 from evenodds.errors import InputError
 from evenodds.groups import Cells, Groups
-from evenodds.inputs import aligned, binary_labels
+from evenodds.inputs import aligned, class_labels
 from evenodds.lookup import unknown
 from evenodds.models.svm.bases import MOST_AUTO_EXACT, Basis, exact_basis, landmarks, linear_basis, nystroem_basis
 from evenodds.models.svm.calibration import fit_slope, probabilities
@@ -193,16 +192,12 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         if y is None:
             raise InputError("FairSVC requires y to be passed, but the target y is None.")
         X, y, weights, sensitive_features = aligned(
-            X=_sized(X), y=_sized(y), sample_weight=_sized(weights), sensitive_features=sensitive_features
+            X=X.tocsr() if sparse.issparse(X) else X, y=y, sample_weight=weights, sensitive_features=sensitive_features
         )
         has_text = isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
         self.encoder_ = Encoder().fit(X.rename(columns=str)) if has_text else None
         X = self._matrix(X, reset=True)
-        if np.ndim(y) == 2:
-            y = column_or_1d(y, warn=True)
-        if np.asarray(y).dtype.kind == "f" and len(np.unique(y)) > 2 and type_of_target(y, "y") == "continuous":
-            raise InputError("y is continuous, and a classifier needs two classes. Compare it with a threshold.")
-        labels, self.classes_ = binary_labels(y)
+        labels, self.classes_ = class_labels(y)
         if weights is None:
             weights = np.ones(len(labels))
         weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
@@ -234,13 +229,6 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         if reset:
             validate_data(self, X, skip_check_array=True)
         return self.encoder_.expand(self.encoder_.code(pd.DataFrame(X).rename(columns=str)))
-
-
-def _sized(value: Any) -> Any:
-    """The input in a form whose rows can be counted."""
-    if sparse.issparse(value):
-        return value.tocsr()
-    return np.asarray(value) if hasattr(value, "__array__") and not hasattr(value, "shape") else value
 
 
 def _is_list(value: Any) -> bool:

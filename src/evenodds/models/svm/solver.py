@@ -16,9 +16,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from evenodds.arrays import Floats
 from evenodds.models.svm.limits import Limits
-from evenodds.models.svm.spaces import Point, Space
+from evenodds.models.svm.spaces import KernelSpace, Point, Space
 
 _FIRST_WIDTH = 0.125
+_WIDTH_PER_ERROR = 3
 _NARROWING = 4
 _LAST_WIDTH = 1e-6
 _MOST_STEPS = 1000
@@ -42,11 +43,9 @@ class Solution:
 def solve(space: Space, signs: Floats, costs: Floats, limits: Limits, start: Solution | None = None) -> Solution:
     """The optimum, to within the space's tolerance of its objective. The limits must be feasible."""
     low, high = np.minimum(signs, 0) * (costs > 0), np.maximum(signs, 0) * (costs > 0)
-    w = limits.nearest(start.w if start else np.zeros(space.size))
+    w, anchor, width = _first_point(space, signs, costs, low, high, limits, start)
     scores = space.scores(w)
     intercept = _best_intercept(scores, signs, costs)
-    anchor = start.duals if start else np.zeros(len(signs))
-    width = _FIRST_WIDTH
     duals, pull = np.zeros(len(signs)), np.zeros(space.size)
 
     steps = 0
@@ -79,6 +78,21 @@ def solve(space: Space, signs: Floats, costs: Floats, limits: Limits, start: Sol
     intercept = _best_intercept(scores, signs, costs)
     objective = space.inner(w, w, scores) / 2 + costs @ np.maximum(1 - signs * (scores + intercept), 0)
     return Solution(w, intercept, scores, reached, float(objective), steps)
+
+
+def _first_point(
+    space: Space, signs: Floats, costs: Floats, low: Floats, high: Floats, limits: Limits, start: Solution | None
+) -> tuple[Floats, Floats, float]:
+    """A w within the limits, its duals, and a width that suits their error."""
+    w, anchor = (start.w, start.duals) if start else (np.zeros(space.size), np.zeros(len(signs)))
+    if not isinstance(space, KernelSpace):
+        return limits.nearest(w), anchor, _FIRST_WIDTH
+    # Far from the optimum, thousands of rows are inside the corner, and a Newton step costs their cube.
+    from evenodds.models.svm.pairs import descend  # here, so that predicting needs no Numba
+
+    duals, violation = descend(space, signs, costs * low, costs * high, limits, costs * anchor)
+    width = float(np.clip(_WIDTH_PER_ERROR * violation, _LAST_WIDTH, _FIRST_WIDTH))
+    return limits.nearest(duals), duals / np.where(costs > 0, costs, 1), width
 
 
 def _line_search(
