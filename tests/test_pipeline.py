@@ -36,9 +36,8 @@ def test_a_run_shows_its_progress_the_candidates_and_where_to_look(first_run):
     assert "is the champion, version 1" in printed
     assert "reports/report.html" in printed
     metrics = json.loads((root / "reports" / "metrics.json").read_text())
-    assert {name: list(values) for name, values in metrics.items()} == dict.fromkeys(
-        ["baseline", "fairbalance"], list(METRICS)
-    )
+    assert list(metrics) == ["baseline", "fairbalance"]
+    assert all(list(values) == list(METRICS) for values in metrics.values())
     labels = Ingested(root / "data" / "ingest").cells("test").labels
     decisions = np.load(root / "data" / "train" / "fairbalance.npz")["test"] > 0.5
     assert metrics["fairbalance"]["accuracy"] == pytest.approx((decisions == labels).mean())

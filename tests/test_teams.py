@@ -37,10 +37,8 @@ def bucket(tmp_path, monkeypatch):
 
     (tmp_path / "weed").mkdir()
     options = " ".join(f"-{name}={port}" for name, port in ports.items())
-    line = (
-        f"weed server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.volumeSizeLimitMB=64 -volume.max=20 -s3 {options}"
-    )
-    with running(tmp_path / "weed", line + " -s3.port.iceberg=0 -master.telemetry=false"):
+    options += " -master.volumeSizeLimitMB=64 -volume.max=20 -master.telemetry=false -s3.port.iceberg=0"
+    with running(tmp_path / "weed", f"weed server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 {options}"):
         s3 = boto3.Session().client("s3")
         eventually(writable, every=0.5)
         yield endpoint
