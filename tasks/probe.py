@@ -25,6 +25,8 @@ _LEAVES = {"evenodds", "evenodds.config", "evenodds.workspace"}
 def run(workspace: Workspace) -> None:
     settings = workspace.settings
     own_models = [own_module(workspace, candidate.model) for candidate in settings.candidates.values()]
+    named = {str(c.options.get("weights") or "") for c in settings.candidates.values() if c.model == "vgg16"}
+    pretrained = sorted(workspace.root / Path(name).expanduser() for name in named)
     inputs: dict[str, dict[str, object]] = {
         "ingest": {"source": source_stamp(settings.ingest, workspace.home, workspace.scratch)},
         "validate": {},
@@ -32,6 +34,7 @@ def run(workspace: Workspace) -> None:
         "train": {
             "scikit-learn": metadata.version("scikit-learn"),
             "own models": _digest([path for path in own_models if path]),
+            "pretrained weights": _digest([path for path in pretrained if path.is_file()]),
         },
         "evaluate": {},
         "report": {"templates": _digest(sorted((_LIBRARY / "templates").glob("report*")))},

@@ -14,6 +14,7 @@ from evenodds.errors import InputError
 from evenodds.files import write_json
 from evenodds.ingested import Ingested
 from evenodds.models import make_model
+from evenodds.models.vision import follows
 from evenodds.selection import HeldOut
 from evenodds.shipped import ShippedModel
 from evenodds.tasks import weight
@@ -39,7 +40,10 @@ def run(workspace: Workspace) -> None:
         except (ValueError, TypeError) as error:  # how scikit-learn refuses a parameter or the data
             raise InputError(f"The candidate {name!r} could not be trained. {error}") from error
         seconds[name] = time.perf_counter() - start
-        print(f"  fitted {name} in {seconds[name]:.1f} s", flush=True)
+        if not follows():
+            print(f"  fitted {name} in {seconds[name]:.1f} s", flush=True)
+    if follows():
+        return
 
     data = training.data
     del training, held_out  # their matrices are most of the memory

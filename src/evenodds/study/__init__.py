@@ -3,5 +3,6 @@
 # Each is a `design.Preset`.
 PRESETS = {
     "fairbalance": "evenodds.study.fairbalance:PRESET",
+    "faces": "evenodds.study.faces:PRESET",
     "mistreatment": "evenodds.study.mistreatment:PRESET",
 }
