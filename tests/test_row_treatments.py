@@ -128,7 +128,17 @@ def test_neighbours_are_the_nearest(density):
     dense = X.toarray()
     nearest = neighbours.two_nearest(dense if density == 1 else X, np.ones(900, bool))
     distances = np.linalg.norm(dense[nearest] - dense[:, None], axis=2)
-    np.testing.assert_allclose(distances, NearestNeighbors(n_neighbors=2).fit(dense).kneighbors()[0], atol=1e-4)
+    np.testing.assert_allclose(distances, NearestNeighbors(n_neighbors=2).fit(dense).kneighbors()[0], atol=2e-3)
+
+
+@pytest.mark.parametrize("outlier", [1, 1000])
+def test_tied_neighbours_do_not_depend_on_the_order_of_summing(outlier):
+    X = np.random.default_rng(0).integers(3, size=(1500, 9)) * 0.7
+    X[0] *= outlier
+    forward, backward = (neighbours.two_nearest(rows, np.ones(1500, bool)) for rows in (X, X[:, ::-1]))
+    np.testing.assert_array_equal(forward, backward)
+    distances = np.linalg.norm(X[forward] - X[:, None], axis=2)
+    np.testing.assert_allclose(distances, NearestNeighbors(n_neighbors=2).fit(X).kneighbors()[0], atol=2e-3)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

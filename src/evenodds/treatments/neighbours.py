@@ -7,6 +7,9 @@ from evenodds.arrays import Bools, Floats, Ints, Matrix
 
 EXACT_ROWS = 20_000
 _DISTANCES_AT_ONCE = 2**19
+_MIN_STEPS = 100  # rows are rounded to this fraction of a standard deviation, or a finer one
+# The longest row, in steps, whose products each precision holds exactly. Single precision takes half the time.
+_SINGLE_LENGTH, _DOUBLE_LENGTH = 3200, 2**25
 
 
 def two_nearest(X: Matrix, wanted: Bools) -> Ints:
@@ -38,14 +41,20 @@ def two_nearest(X: Matrix, wanted: Bools) -> Ints:
 
 
 def _lifted(X: Matrix) -> Floats:
-    """Centred rows in single precision, followed by minus half their squared length."""
+    """Centred rows as whole numbers, followed by minus half their squared length.
+
+    Their products are exact in any order of summing, so that every processor breaks ties the same way.
+    """
     lone = 0
     if sparse.issparse(X):
         # A column that only one row uses adds to that row's distances, and to no product.
         users = np.bincount(X.indices, minlength=X.shape[1])
         lone = (X * X) @ (users == 1)
         X = X[:, np.flatnonzero(users > 1)].toarray()
-    points = np.empty((X.shape[0], X.shape[1] + 1), np.float32)
-    centred = np.subtract(X, X.mean(0), out=points[:, :-1])
-    points[:, -1] = -(np.einsum("ij,ij->i", centred, centred) + lone) / 2
-    return points
+    centred = X - X.mean(0)
+    longest = np.sqrt(np.max(np.einsum("ij,ij->i", centred, centred) + lone, initial=0.01))
+    kind, length = (np.float32, _SINGLE_LENGTH) if longest * _MIN_STEPS <= _SINGLE_LENGTH else (float, _DOUBLE_LENGTH)
+    steps = length // longest
+    np.rint(np.multiply(centred, steps, out=centred), out=centred)
+    squares = np.einsum("ij,ij->i", centred, centred) + lone * steps**2
+    return np.hstack([centred, -np.rint(squares / 2)[:, None]], dtype=kind)
