@@ -17,7 +17,7 @@ _WORKER_WAIT_SECONDS = 600
 def cluster_workers(address: str, data: Mapping[str, Dataset], trials: Sequence[Trial]) -> Finished:
     try:
         from distributed import KilledWorker, as_completed
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError as error:
         raise InputError("--cluster needs Dask. Install it with: pip install 'evenodds[cluster]'") from error
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
 
 from evenodds.flows.cluster import cluster_workers
+from evenodds.flows.retries import ATTENDED, retried
 from evenodds.study.design import Results
 from evenodds.study.ledger import open_ledger
-from evenodds.study.page import publish
+from evenodds.study.page import ALWAYS_WRITTEN, publish
 from evenodds.study.plan import Request
 from evenodds.study.running import local_workers
 from evenodds.tasks import study as steps
@@ -25,9 +25,11 @@ def study(out: Path, request: Request, jobs: int | None = None, cluster: str | N
     """Run or resume a study in `out`, on local processes or a Dask cluster. Gives the results and MLflow's link."""
     workers = partial(cluster_workers, cluster) if cluster else partial(local_workers, jobs)
     with open_ledger(out) as ledger, tempfile.TemporaryDirectory() as scratch:
-        ledger.refuse_others(["results.csv"])
-        subjects = [_task(steps.load)(name, request, Path(scratch)) for name in request.names]
+        ledger.refuse_others(ALWAYS_WRITTEN)
+        subjects = [
+            retried(f"load {name}", steps.load, ATTENDED)(name, request, Path(scratch)) for name in request.names
+        ]
         results = _task(steps.fit)(subjects, ledger, workers)
         facts = steps.facts(request, subjects)
         _task(publish)(results, request.design, facts, ledger)
-        return results, _task(steps.log)(results, request.preset, facts, ledger)
+        return results, retried("log", steps.log, ATTENDED)(results, request.preset, facts, ledger)

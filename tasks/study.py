@@ -44,7 +44,7 @@ def _workspace_rows(request: Request, scratch: Path) -> tuple[Dataset, str | Non
 
     # Ingested afresh and aside, which leaves DVC's files and any running flow alone.
     workspace = Workspace.find()
-    ingested = ingest_into(workspace.settings.ingest, workspace.root, scratch)
+    ingested = ingest_into(workspace.settings.ingest, workspace.root, Path(tempfile.mkdtemp(dir=scratch)))
     data = ingested.dataset("train")
     if column := ingested.summary["image"]:
         return data, " ".join(Path(path).name for path in data.features[column])  # named by their content
@@ -58,7 +58,8 @@ def fit(subjects: Sequence[Subject], ledger: Ledger, workers: Workers) -> Result
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bar:
-        line, counts = bar.add_task("Fitting"), []
+        line = bar.add_task("Fitting")
+        counts: list[int] = []
 
         def show(done: int, total: int) -> None:
             if not counts:

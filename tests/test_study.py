@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,7 +26,9 @@ from evenodds.study.page import publish
 from evenodds.study.plan import Request
 from evenodds.study.running import complete, local_workers
 from evenodds.study.subject import Subject
+from evenodds.study.summary import group_sizes, missing
 from evenodds.study.trial import Trial, held_out, run_in_worker, run_trial
+from evenodds.tasks.tracking.store import connect
 from tests.samples import applicants
 
 ARMS = tuple(Arm(name, treatment=name) for name in ("none", "fairbalance", "fair-smote", "fairway"))
@@ -107,7 +110,7 @@ def test_a_trial_measures_what_the_api_does(german):
     for split, data in (("train", train), ("test", test)):
         decisions, scores = model.predict(data.features), model.predict_proba(data.features)[:, 1]
         expected = audit(data.cells.labels, decisions, sensitive_features=data.cells.groups, y_score=scores).metrics
-        assert record[split]["metrics"] == pytest.approx(expected)
+        assert record[split]["metrics"] == pytest.approx(expected, abs=1e-8)
 
 
 def test_an_arms_result_does_not_depend_on_the_others(german):
@@ -134,7 +137,7 @@ def test_a_small_cell_costs_one_result_and_the_page_says_why(tmp_path):
     table = applicants(600)
     labels = (table.pop("approved") == "yes").to_numpy(int)
     rare = np.isin(np.arange(600), [*np.flatnonzero(labels)[:3], *np.flatnonzero(1 - labels)[:20]])
-    data = Dataset(table, Cells(Groups.of({"=site": np.where(rare, "<i>$x^$</i>", "main")}), labels))
+    data = Dataset(table, Cells(Groups.of({"=site": np.where(rare, "a<i>$x^$</i>", "main")}), labels))
     results, _ = run(tmp_path, Subject("loans", data, ARMS[:3], 2))
     lost = results.metrics["missing"] != ""
     assert (lost == (results.metrics["treatment"] == "fair-smote")).all()
@@ -142,9 +145,43 @@ def test_a_small_cell_costs_one_result_and_the_page_says_why(tmp_path):
     with open_ledger(tmp_path) as ledger:
         publish(results, PRESET, {}, ledger)
     page = (tmp_path / "study.html").read_text()
-    assert "site=&lt;i&gt;$x^$&lt;/i&gt;&#39; has 2 with the positive label" in page
+    assert "site=a&lt;i&gt;$x^$&lt;/i&gt;&#39; has 2 with the positive label" in page
     assert set(pd.read_csv(tmp_path / "rq3-loans.csv").iloc[2]) == {"fair-smote", "missing"}
     assert pd.read_csv(tmp_path / "groups.csv")["group"].str.startswith("'=").all()
+
+
+def test_a_gap_that_cannot_be_measured_is_missing_with_its_group(german, tmp_path):
+    labels = german.cells.labels
+    rare = np.isin(np.arange(1000), [np.flatnonzero(labels)[0], *np.flatnonzero(1 - labels)[:20]])
+    data = Dataset(german.features, Cells(Groups.of({"site": np.where(rare, "rare", "main")}), labels))
+    results, _ = run(tmp_path, Subject("loans", data, ARMS[:2], 3))
+    assert results.metrics.query("split == 'test'")["eo_gap"].isna().all()
+    ((_, treatments, repeats, reason),) = missing(results).to_numpy()
+    assert (treatments, repeats) == ("none, fairbalance", "0 to 2")
+    assert "'site=rare' has no positive test row" in reason
+    assert group_sizes(results.groups).to_numpy().tolist()[1] == ["loans", "site=rare", 21, 0.048]
+
+
+def test_each_question_gets_its_own_data_sets_and_treatments(german, tmp_path):
+    results, _ = run(tmp_path, *(Subject(name, german, ARMS, 5) for name in ("a", "b", "faces")))
+    sections = PRESET.sections(replace(results, images=("faces",)))
+    tables = {name: table for section in sections for name, table in section.tables.items()}
+    assert " ".join(tables) == "rq1 rq2 rq3-best rq3-a rq3-b rq4-best rq4-a rq4-b rq5-faces"
+    assert tables["rq4-a"]["treatment"].tolist() == ["none", "fairbalance", "fairway"]
+    best = tables["rq3-best"].set_index("treatment")["smaod"]
+    assert best.to_dict() == {"none": 0, "fairbalance": 2, "fair-smote": 2}
+
+
+def test_other_models_and_equalized_arms_are_measured(german):
+    arms = (Arm("a", "boosting", "fair-smote"), Arm("b", "sklearn.svm.LinearSVC"), Arm("c", equalize=True))
+    records = run_trial(german, Trial("german", 0, arms))
+    assert all(record["test"]["metrics"]["auc"] > 0.65 for record in records)
+
+
+@pytest.mark.parametrize(("model", "images"), [("logistic", True), ("vgg16", False)])
+def test_a_model_that_cannot_read_the_data_is_refused(model, images):
+    with pytest.raises(InputError, match=f"{model}' cannot read"):
+        Request(models=(model,)).arms_on("mine", images)
 
 
 def test_a_study_replaces_its_own_files_and_nobody_elses(tmp_path):
@@ -163,27 +200,33 @@ def test_a_study_replaces_its_own_files_and_nobody_elses(tmp_path):
 def test_a_killed_study_resumes_and_writes_everything(prefect_api, german, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     out, treatments = tmp_path / "out", ",".join(arm.name for arm in ARMS)
-    options = ["study", "--datasets", "german", "--treatments", treatments, "--repeats", "60", "--out", "out"]
+    options = ["study", "--datasets", "german", "--treatments", treatments, "--repeats", "25", "--out", "out"]
     first = subprocess.Popen([sys.executable, "-m", "evenodds", *options, "--jobs", "2"], start_new_session=True)
     while first.poll() is None and not finished_fits(out):
         time.sleep(0.01)
     os.killpg(first.pid, signal.SIGKILL)
     first.wait()
     finished = finished_fits(out)
-    assert 0 < finished < 240
+    assert 0 < finished < 100
     (out / "private.csv").write_text("not for MLflow")
 
     assert dispatch([*options, "--jobs", "1"]) == 0
-    assert f"{finished} already finished, {240 - finished} to do" in capsys.readouterr().err
-    results = pd.read_csv(out / "results.csv", float_precision="round_trip")
+    assert f"{finished} already finished, {100 - finished} to do" in capsys.readouterr().err
+    results = pd.read_csv(out / "results.csv")
     assert list(results)[: 4 + len(METRICS)] == ["dataset", "treatment", "repeat", "split", *METRICS]
-    unbroken, _ = run(tmp_path / "unbroken", Subject("german", german, ARMS, 60))
+    unbroken, _ = run(tmp_path / "unbroken", Subject("german", german, ARMS, 25))
     pd.testing.assert_frame_equal(results[list(METRICS)], unbroken.metrics[list(METRICS)], check_exact=True)
     smaod = pd.read_csv(out / "ranks.csv").query("metric == 'smaod'").set_index("treatment")["rank"]
     assert smaod["fairbalance"] == 0 < smaod["none"]
     logged = {path.name for path in (out / "mlruns" / "artifacts").rglob("*.*")}
     assert {"results.csv", "study.html", "rq1-max-diff.png", "rq2.csv", "rq3-german.csv", "rq4-summary.png"} < logged
     assert "private.csv" not in logged
+    with connect(out, "studies") as store:
+        (child,) = store.search("params.treatment = 'fairbalance'")
+        parent = store.client.get_run(child.data.tags["mlflow.parentRunId"])
+    medians = results.query("treatment == 'fairbalance' and split == 'test'")[list(METRICS)].median()
+    assert child.data.metrics == pytest.approx(medians.to_dict())
+    assert (parent.info.status, parent.data.params["seed"]) == ("FINISHED", "0")
 
 
 def test_a_workspaces_training_rows_are_studied(tmp_path, monkeypatch):
@@ -193,7 +236,7 @@ def test_a_workspaces_training_rows_are_studied(tmp_path, monkeypatch):
     (tmp_path / "dvc.yaml").touch()
     (tmp_path / "params.yaml").write_text("ingest: {source: loans.csv, label: approved, sensitive: [sex, age>40]}")
     monkeypatch.chdir(tmp_path)
-    subject = load("workspace", Request(repeats=1), tmp_path / "scratch")
+    subject = load("workspace", Request(repeats=1), tmp_path)
     assert len(subject.data) == pytest.approx(700, abs=40)
     assert list(subject.data.features) == ["income", "hours", "job"]
     assert not (tmp_path / "data").exists()

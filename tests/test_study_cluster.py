@@ -6,14 +6,14 @@ import sys
 import time
 from functools import partial
 
-import pandas as pd
 import pytest
 
+from evenodds.cli import dispatch
 from evenodds.datasets import load_dataset
 from evenodds.errors import InputError, PassingError
 from evenodds.flows import cluster
 from evenodds.study.fairbalance import PRESET
-from evenodds.study.ledger import open_ledger
+from evenodds.study.ledger import Ledger, open_ledger
 from evenodds.study.running import complete, local_workers
 from evenodds.study.subject import Subject
 
@@ -27,7 +27,8 @@ def dask(tmp_path):
 
     def start(name, command, *options):
         (home := tmp_path / name).mkdir()
-        environment = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(home)}
+        environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+        environment |= {"HOME": str(home), "TMPDIR": str(home)}
         words = [sys.executable, "-m", f"distributed.cli.dask_{command}", "--host", "127.0.0.1", "--no-dashboard"]
         options = ("--dashboard-address", "127.0.0.1:0", *options)
         processes.append(subprocess.Popen([*words, *options], cwd=home, env=environment))
@@ -48,28 +49,28 @@ def dask(tmp_path):
             process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(dask, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(dask, prefect_api, tmp_path, monkeypatch):
     address, workers = dask
-    subjects = [Subject("german", load_dataset("german"), PRESET.arms, 16)]
-    with distributed.Client(address, set_as_default=False) as watcher:
+    monkeypatch.chdir(tmp_path)
+    with distributed.Client(address, set_as_default=False) as watcher, monkeypatch.context() as patch:
         watcher.wait_for_workers(2, timeout=120)
-        killed_at = []
+        add, killed = Ledger.add, []
 
-        def kill_a_busy_worker(done, total):
-            if done and not killed_at:
-                busy = next(worker for worker, tasks in watcher.processing().items() if tasks)
-                workers[watcher.scheduler_info()["workers"][busy]["name"]].kill()
-                killed_at.append(done)
+        def kill_a_busy_worker(ledger, records):
+            if not killed:
+                killed.append(next(worker for worker, tasks in watcher.processing().items() if tasks))
+                workers[watcher.scheduler_info()["workers"][killed[0]]["name"]].kill()
+            add(ledger, records)
 
-        with open_ledger(tmp_path / "remote") as ledger:
-            remote = complete(subjects, ledger, partial(cluster.cluster_workers, address), kill_a_busy_worker)
+        patch.setattr(Ledger, "add", kill_a_busy_worker)
+        assert dispatch(["study", "--datasets", "german", "--repeats", "12", "--cluster", address]) == 0
         assert len(watcher.nthreads()) == 1
+    subjects = [Subject("german", load_dataset("german"), PRESET.arms, 12)]
     with open_ledger(tmp_path / "local") as ledger:
         local = complete(subjects, ledger, partial(local_workers, 1), lambda *_: None)
-    assert 0 < killed_at[0] < 160
-    assert remote.metrics["accuracy"].notna().all()
-    pd.testing.assert_frame_equal(*(r.metrics.drop(columns="seconds") for r in (remote, local)), check_exact=True)
-    pd.testing.assert_frame_equal(remote.groups, local.groups, check_exact=True)
+    assert local.metrics["accuracy"].notna().all()
+    for name, table in (("results", local.metrics.drop(columns="seconds")), ("groups", local.groups)):
+        assert (tmp_path / "study" / f"{name}.csv").read_text() == table.to_csv(index=False)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):

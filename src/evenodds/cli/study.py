@@ -1,7 +1,7 @@
 """`evenodds study`: treatments compared over repeated splits."""
 
 import argparse
-import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -60,16 +60,22 @@ def run(args: argparse.Namespace) -> None:
 
         if root := workspace_root():
             sys.path.append(str(root))  # for a model of the user's own, as in the pipeline
-        results, link = study(args.out.resolve(), request, args.jobs, args.cluster)
+        try:
+            results, link = study(args.out.resolve(), request, args.jobs, args.cluster)
+        except KeyboardInterrupt:
+            print("Interrupted. The finished fits are kept: run the same command to resume.", file=sys.stderr)
+            raise
 
     from evenodds.study.page import PAGE
     from evenodds.study.summary import missing
 
-    for row in missing(results.metrics).to_dict("records"):
-        print("Missing: {treatment} on {dataset}, repeats {repeats}. {reason}".format_map(row), file=sys.stderr)
+    for row in missing(results).to_dict("records"):
+        print("Missing: {treatments} on {dataset}, repeats {repeats}. {reason}".format_map(row), file=sys.stderr)
     if (results.metrics["missing"] != "").all():
         raise InputError("No fit has a result. The reasons are above.")
     print(f"Results: {args.out / 'results.csv'}\nPage:    {args.out / PAGE}\nMLflow:  {link}")
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        print(f"         (after `mlflow ui` in {root or args.out})")
 
 
 def _names(text: str) -> list[str]:
@@ -83,7 +89,8 @@ def _option(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"write {text!r} as NAME=VALUE, such as C=0.1")
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         return name, YAML(typ="safe").load(value)  # as it would be read in params.yaml

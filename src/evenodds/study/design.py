@@ -27,6 +27,7 @@ class Results:
 
     metrics: "pd.DataFrame"  # then each metric, `seconds`, `chosen` (tuned settings) and `missing` (why, if so)
     groups: "pd.DataFrame"  # then group, negatives, positives, fpr and tpr
+    images: tuple[str, ...] = ()  # which of the data sets are images
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,15 +31,22 @@ _HOW_TO_READ = (
 
 def sections(results: Results) -> list[Section]:
     """Each research question that the treatments which ran can answer."""
-    metrics = results.metrics
-    chains = results.metrics["treatment"].map(_chain)
+    on_images = results.metrics["dataset"].isin(results.images)
+    found = [] if on_images.all() else _on_tables(results.metrics[~on_images])
+    if on_images.any():
+        found.append(_comparison("rq5", "RQ5: Does weighting work on images too?", results.metrics[on_images]))
+    return found
+
+
+def _on_tables(metrics: "pd.DataFrame") -> list[Section]:
+    chains = metrics["treatment"].map(_chain)
     only_drops = chains.map(_only_drops_rows)
     found = []
     if (chains == "none").any():
         found.append(_class_gaps(metrics[chains == "none"]))
     if (chains == "fairbalance").any():
         found.append(_training_fit(metrics[chains == "fairbalance"]))
-    if not only_drops.all():
+    if not only_drops.any() or (chains[~only_drops] != "none").any():
         found.append(_comparison("rq3", "RQ3: Which way of weighting or adding rows is best?", metrics[~only_drops]))
     if only_drops.any():
         compared = metrics[only_drops | chains.isin(["none", "fairbalance"])]
@@ -61,10 +68,16 @@ def _class_gaps(untreated: "pd.DataFrame") -> Section:
 
     medians = untreated.groupby(["split", "dataset", "treatment"], sort=False)[["max_diff", "smeod", "smaod"]].median()
     table = medians.loc["test"].assign(max_diff=medians.loc["train"]["max_diff"]).reset_index()
+    varied = len(table.dropna()) > 2 and (table[["max_diff", "smaod"]].nunique() > 1).all()
+    finding = (
+        f" The rank correlation of MaxDiff and smaod is {table['max_diff'].corr(table['smaod'], 'spearman'):.2f}."
+        if varied
+        else ""
+    )
     return Section(
         "RQ1: Does unfairness follow the groups' label rates?",
         "MaxDiff is the highest group's share of favourable labels minus the lowest's, in the training rows. "
-        "The gaps are the untreated model's medians on the test rows.",
+        "The gaps are the untreated model's medians on the test rows." + finding,
         {"rq1": table.round(3)},
         {"rq1-max-diff": max_diff_plot(table)},
     )
@@ -88,15 +101,16 @@ def _training_fit(balanced: "pd.DataFrame") -> Section:
 
 def _comparison(name: str, title: str, metrics: "pd.DataFrame") -> Section:
     from evenodds.study.plots import medians_plot
-    from evenodds.study.summary import readable, summarise
+    from evenodds.study.summary import readable, summarise, times_best
 
     summary = summarise(metrics, [*_METRICS, "seconds"])
-    return Section(
-        title,
-        _HOW_TO_READ,
-        {f"{name}-{dataset}": readable(rows, "treatment") for dataset, rows in summary.groupby("dataset", sort=False)},
-        {f"{name}-summary": medians_plot(metrics[metrics["split"] == "test"], ("auc", "smaod"))},
-    )
+    tables = {f"{name}-{key}": readable(rows, "treatment") for key, rows in summary.groupby("dataset", sort=False)}
+    text = _HOW_TO_READ
+    if len(tables) > 1:
+        text += f" The first table counts the data sets, of {len(tables)}, on which each treatment is r0."
+        tables = {f"{name}-best": times_best(summary), **tables}
+    plot = medians_plot(metrics[metrics["split"] == "test"], ("auc", "smaod", "eo_gap"))
+    return Section(title, text, tables, {f"{name}-summary": plot})
 
 
 PRESET = Preset("FairBalance study", _DATASETS, tuple(Arm(name, treatment=name) for name in _TREATMENTS), 30, sections)

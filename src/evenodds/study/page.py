@@ -12,16 +12,19 @@ from evenodds.files import replacing
 from evenodds.metrics import METRICS
 from evenodds.study.design import Preset, Results, Section
 from evenodds.study.ledger import Ledger
-from evenodds.study.summary import missing, summarise
+from evenodds.study.summary import group_sizes, missing, summarise
 
 PAGE = "study.html"
+ALWAYS_WRITTEN = (PAGE, "results.csv", "seconds.csv", "groups.csv", "ranks.csv")
 
 
 def publish(results: Results, preset: Preset, facts: Mapping[str, str], ledger: Ledger) -> None:
-    metrics, lost = results.metrics, missing(results.metrics)
-    sections = preset.sections(results) if (metrics["missing"] == "").any() else []
+    metrics, lost, sections = results.metrics, missing(results), []
+    if len(results.groups):
+        text = "Each group's rows, training and test together, and the share of them that have the label 1."
+        sections = [*preset.sections(results), Section("The data", text, {"datasets": group_sizes(results.groups)})]
     if len(lost):
-        text = "These fits have no result. Ranks and medians use the repeats that remain."
+        text = "Ranks and medians use the repeats that remain."
         sections.insert(0, Section("Missing results", text, {"missing": lost}))
     # Times are kept apart, so that the same study always gives the same results.csv.
     tables = {

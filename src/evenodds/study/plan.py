@@ -6,7 +6,7 @@ from typing import Any
 from evenodds.datasets import RECIPES
 from evenodds.errors import InputError
 from evenodds.lookup import imported, unknown
-from evenodds.models import model_path
+from evenodds.models import MODELS, model_path
 from evenodds.study import PRESETS
 from evenodds.study.design import Arm, Preset
 from evenodds.treatments import parse_chain
@@ -65,6 +65,10 @@ class Request:
             for arm in self.design.arms
             if (not arm.only or dataset in arm.only) and not (images and parse_chain(arm.treatment)[0])
         ]
+        for model in self.models:
+            if model in MODELS and (model == IMAGE_MODEL) != images:
+                kind = "images" if images else "a table"
+                raise InputError(f"The model {model!r} cannot read {kind}, which {dataset!r} is. Change --model.")
         if models := self.models or ((IMAGE_MODEL,) if images else ()):
             arms = [_with_model(arm, model, len(models) > 1) for model in models for arm in arms]
         arms = [replace(arm, options={**arm.options, **self.options}) for arm in arms]

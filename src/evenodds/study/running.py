@@ -71,6 +71,7 @@ def _gather(subjects: Sequence[Subject], records: Mapping[str, Record]) -> Resul
     return Results(
         pd.DataFrame(metrics, columns=[*KEYS, *METRICS, "seconds", "chosen", "missing"]),
         pd.DataFrame(groups, columns=[*KEYS, "group", "negatives", "positives", "fpr", "tpr"]),
+        tuple(subject.name for subject in subjects if subject.image_stamp is not None),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evenodds.ranking import rank
+from evenodds.study.design import Results
 
 HIGHER_IS_BETTER = {"accuracy", "balanced_accuracy", "precision", "recall", "auc", "impact_ratio"}
 
@@ -39,9 +40,38 @@ def readable(summary: pd.DataFrame, by: str, ranked: bool = True) -> pd.DataFram
     return pd.DataFrame(table.values())
 
 
-def missing(metrics: pd.DataFrame) -> pd.DataFrame:
-    """The fits that have no result, and why."""
-    lost = metrics[(metrics["split"] == "test") & (metrics["missing"] != "")]
-    grouped = lost.groupby(["dataset", "treatment", "missing"], sort=False)["repeat"]
-    table = grouped.agg(lambda repeats: ", ".join(map(str, repeats))).reset_index()
-    return table.set_axis(["dataset", "treatment", "reason", "repeats"], axis=1)
+def times_best(summary: pd.DataFrame) -> pd.DataFrame:
+    """For each treatment and metric, the number of data sets on which it has the rank r0."""
+    best = summary["rank"].eq(0).groupby([summary["treatment"], summary["metric"]]).sum().unstack()
+    return best.loc[summary["treatment"].unique(), summary["metric"].unique()].reset_index()
+
+
+def group_sizes(groups: pd.DataFrame) -> pd.DataFrame:
+    """Each group's rows, and the share of them that have the label 1."""
+    one_fit = groups.drop_duplicates(["dataset", "split", "group"])
+    counts = one_fit.groupby(["dataset", "group"], sort=False)[["negatives", "positives"]].sum()
+    rows = counts.sum(axis=1)
+    return pd.DataFrame({"rows": rows, "positive_share": (counts["positives"] / rows).round(3)}).reset_index()
+
+
+def missing(results: Results) -> pd.DataFrame:
+    """The fits that have no result, or no value for a gap, and why."""
+    lost = [results.metrics.query("split == 'test' and missing != ''")]
+    for label in ("negative", "positive"):
+        empty = results.groups.query(f"split == 'test' and {label}s == 0")
+        reasons = [
+            f"The group {group!r} has no {label} test row, so the gaps that need one have no value. "
+            "Merge it with another group, or add rows."
+            for group in empty["group"]
+        ]
+        lost.append(empty.assign(missing=reasons))
+    by_arm = pd.concat(lost).groupby(["dataset", "missing", "treatment"], sort=False)["repeat"].agg(_spans)
+    table = by_arm.reset_index().groupby(["dataset", "repeat", "missing"], sort=False)["treatment"].agg(", ".join)
+    names = {"repeat": "repeats", "missing": "reason", "treatment": "treatments"}
+    return table.reset_index().rename(columns=names)[["dataset", "treatments", "repeats", "reason"]]
+
+
+def _spans(repeats: "pd.Series[int]") -> str:
+    """Ascending numbers, with each run shortened: `0 to 3, 7`."""
+    runs = np.split(repeats.to_numpy(), np.flatnonzero(np.diff(repeats) > 1) + 1)
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 import evenodds
 from evenodds.arrays import Bools, Matrix
+from evenodds.base_model import input_form
 from evenodds.classifier import FairClassifier
 from evenodds.dataset import Dataset
 from evenodds.errors import InputError
@@ -25,6 +26,7 @@ from evenodds.treatments import parse_chain
 from evenodds.treatments.training import Form, TrainingSet
 
 TEST_SHARE = 0.3
+_DECIMALS = 8  # later digits differ between processors
 
 # One arm's result, as JSON: `seconds`, `chosen`, and for each split its `metrics` and `groups`; or else `missing`.
 Record = dict[str, Any]
@@ -42,7 +44,9 @@ class Trial:
 @cache
 def code_fingerprint() -> str:
     """A hash of the library, so that results of different code are never mixed."""
-    files = sorted(Path(evenodds.__file__).parent.rglob("*.py"))
+    package = Path(evenodds.__file__).parent
+    # These change no result, and an editable install keeps two of them elsewhere.
+    files = sorted(f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in ("cli", "flows", "tasks"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
@@ -95,10 +99,10 @@ class _Split:
 
     def run(self, arm: Arm) -> Record:
         estimator = make_model(arm.model, dict(arm.options))
-        form: Form = getattr(estimator, "input_form", "expanded")
+        form = input_form(estimator)
         matrices = self._encoded(form)
-        # A model that reads raw rows refuses most row treatments, and must be asked before they are run.
-        treating = 0.0 if form == "raw" else self._treating_seconds(parse_chain(arm.treatment)[0])
+        # Equalizing treats each of its folds instead, and a model of raw rows may refuse the treatment.
+        treating = 0.0 if arm.equalize or form == "raw" else self._treating_seconds(parse_chain(arm.treatment)[0])
         start = time.perf_counter()
         model = FairClassifier(estimator, arm.treatment, arm.equalize).fit_training_set(self.training)
         record: Record = {"seconds": treating + time.perf_counter() - start}
@@ -109,12 +113,13 @@ class _Split:
             outcomes = Outcomes(data.cells, scores > 0.5, scores)
             per_group = zip(data.cells.groups.names, data.cells.counts.tolist(), outcomes.rates.tolist(), strict=True)
             groups = [[group, *counts, *rates] for group, counts, rates in per_group]
-            record[name] = {"metrics": measure(outcomes), "groups": groups}
+            metrics = {metric: round(value, _DECIMALS) for metric, value in measure(outcomes).items()}
+            record[name] = {"metrics": metrics, "groups": groups}
         return record
 
     def _encoded(self, form: Form) -> tuple[Matrix, Matrix]:
         if form not in self._matrices:
-            test = self.test.features
+            test: Matrix = self.test.features
             if form != "raw":
                 test = self.training.encoder.code(test)
             if form == "expanded":
