@@ -1,9 +1,12 @@
 """A study's trials on a Dask cluster. The workers need evenodds, and neither this machine's files nor Prefect's API."""
 
 import pickle
+import sys
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
+from typing import Any
 
 from evenodds.dataset import Dataset
 from evenodds.errors import InputError, PassingError
@@ -29,15 +32,26 @@ def cluster_workers(address: str, data: Mapping[str, Dataset], trials: Sequence[
         except OSError as error:
             raise PassingError(f"No Dask scheduler answers at {address}. Start it, or correct --cluster.") from error
         try:
-            client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+            _await_a_worker(client, address)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 # Scattered data is lost with its worker. As a task's argument, it stays with the scheduler.
                 sent = {name: client.submit(pickle.loads, pickle.dumps(data[name])) for name in data}
             futures = [client.submit(run_in_worker, sent[t.dataset], t, code_fingerprint(), pure=False) for t in trials]
-            for future in as_completed(futures, loop=client.loop):
-                yield future.result()
-        except (KilledWorker, CancelledError, TimeoutError) as error:
+            finished = as_completed(futures, loop=client.loop)
+            while not finished.is_empty():
+                if finished.has_ready():
+                    yield next(finished).result()
+                else:
+                    _await_a_worker(client, address)  # Dask alone would wait for ever once the last one has died
+                    time.sleep(0.2)
+        except (KilledWorker, CancelledError, OSError) as error:
             raise PassingError(f"The cluster at {address} failed: {error}. Run the command again to resume.") from error
         except ImportError as error:
             raise InputError(f"A worker at {address} lacks a package: {error}. Install it there.") from error
+
+
+def _await_a_worker(client: Any, address: str) -> None:
+    if not client.nthreads():
+        print(f"{address} has no workers. Waiting up to {_WORKER_WAIT_SECONDS:g} s for one.", file=sys.stderr)
+        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)

@@ -16,6 +16,7 @@ from evenodds.study.fairbalance import PRESET
 from evenodds.study.ledger import Ledger, open_ledger
 from evenodds.study.running import complete, local_workers
 from evenodds.study.subject import Subject
+from evenodds.study.trial import Trial
 
 distributed = pytest.importorskip("distributed", reason="needs the `cluster` extra")
 
@@ -50,7 +51,7 @@ def dask(tmp_path):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(dask, prefect_api, tmp_path, monkeypatch):
-    address, workers = dask
+    (address, workers), german = dask, load_dataset("german")
     monkeypatch.chdir(tmp_path)
     with distributed.Client(address, set_as_default=False) as watcher, monkeypatch.context() as patch:
         watcher.wait_for_workers(2, timeout=120)
@@ -65,7 +66,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(dask, prefect_api
         patch.setattr(Ledger, "add", kill_a_busy_worker)
         assert dispatch(["study", "--datasets", "german", "--repeats", "12", "--cluster", address]) == 0
         assert len(watcher.nthreads()) == 1
-    subjects = [Subject("german", load_dataset("german"), PRESET.arms, 12)]
+        for worker in workers.values():
+            worker.kill()
+        patch.setattr(cluster, "_WORKER_WAIT_SECONDS", 0.3)
+        with pytest.raises(PassingError, match="Run the command again to resume"):
+            list(cluster.cluster_workers(address, {"german": german}, [Trial("german", 0, PRESET.arms)]))
+    subjects = [Subject("german", german, PRESET.arms, 12)]
     with open_ledger(tmp_path / "local") as ledger:
         local = complete(subjects, ledger, partial(local_workers, 1), lambda *_: None)
     assert local.metrics["accuracy"].notna().all()

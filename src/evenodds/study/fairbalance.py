@@ -68,16 +68,13 @@ def _class_gaps(untreated: "pd.DataFrame") -> Section:
 
     medians = untreated.groupby(["split", "dataset", "treatment"], sort=False)[["max_diff", "smeod", "smaod"]].median()
     table = medians.loc["test"].assign(max_diff=medians.loc["train"]["max_diff"]).reset_index()
-    varied = len(table.dropna()) > 2 and (table[["max_diff", "smaod"]].nunique() > 1).all()
-    finding = (
-        f" The rank correlation of MaxDiff and smaod is {table['max_diff'].corr(table['smaod'], 'spearman'):.2f}."
-        if varied
-        else ""
-    )
+    finding = ""
+    if len(table.dropna()) > 2 and (table[["max_diff", "smaod"]].nunique() > 1).all():
+        finding = f" Its rank correlation with smaod is {table['max_diff'].corr(table['smaod'], 'spearman'):.2f}."
     return Section(
         "RQ1: Does unfairness follow the groups' label rates?",
-        "MaxDiff is the highest group's share of favourable labels minus the lowest's, in the training rows. "
-        "The gaps are the untreated model's medians on the test rows." + finding,
+        "The gaps are the untreated model's medians on the test rows. MaxDiff is the highest group's share of "
+        "favourable labels minus the lowest's, in the training rows." + finding,
         {"rq1": table.round(3)},
         {"rq1-max-diff": max_diff_plot(table)},
     )
