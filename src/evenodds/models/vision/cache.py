@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -54,8 +55,10 @@ class FeatureCache:
         return None
 
     def put(self, digest: str, features: Features) -> None:
-        with suppress(OSError), replacing(self._path(digest)) as draft:
-            self._added += draft.write_bytes(features.astype("<f2").tobytes())
+        with suppress(OSError):
+            self._folder = vision_folder("features")  # made again, and private, if it was deleted meanwhile
+            with replacing(self._path(digest)) as draft:
+                self._added += draft.write_bytes(features.astype("<f2").tobytes())
         if self._added > MAX_BYTES // 10:
             self.trim()
 
@@ -65,7 +68,7 @@ class FeatureCache:
             return
         self._added = 0
         with suppress(OSError):  # another process is trimming too
-            files = [(entry.stat(), entry.path) for entry in os.scandir(vision_folder("features"))]
+            files = [(entry.stat(), entry.path) for entry in os.scandir(self._folder)]
             excess = sum(status.st_size for status, _ in files) - MAX_BYTES
             for status, path in sorted(files, key=lambda file: file[0].st_mtime_ns):
                 if excess <= 0:
@@ -73,5 +76,9 @@ class FeatureCache:
                 Path(path).unlink()
                 excess -= status.st_size
 
+    @cached_property
+    def _folder(self) -> Path:
+        return vision_folder("features")
+
     def _path(self, digest: str) -> Path:
-        return vision_folder("features") / f"{self.name}-{digest}"
+        return self._folder / f"{self.name}-{digest}"

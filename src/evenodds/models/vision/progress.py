@@ -21,7 +21,7 @@ def progress(title: str, total: int, already: int = 0) -> Iterator[Callable[[int
 
     def show(done: int) -> None:
         nonlocal due, drawn
-        if (now := time.monotonic()) < due or done <= already or follows():
+        if (now := time.monotonic()) < due or not already < done < total or follows():
             return
         due, drawn = now + (0.2 if redraws else _SECONDS_BETWEEN_LINES), True
         minutes, seconds = divmod(round((now - start) * (total - done) / (done - already)), 60)

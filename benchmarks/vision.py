@@ -1,0 +1,112 @@
+"""VGG-16 on the rated faces, and its training speed beside stock PyTorch. The targets are for an H100 or H200.
+
+python -m benchmarks.vision [table] [speed] [--repeats N]      (`table` needs the faces: see docs/images.md)
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import pandas as pd
+import torch
+from torch import nn
+
+from benchmarks.timing import print_target
+from evenodds.datasets import load_dataset
+from evenodds.models.vision.devices import Device, find_device
+from evenodds.models.vision.network import HIDDEN_UNITS, Network, with_head
+from evenodds.models.vision.pretrained import load_pretrained
+from evenodds.models.vision.tuning import Schedule, Trainer
+from evenodds.study.faces import METRICS, PRESET
+from evenodds.study.trial import Trial, run_trial
+
+SIZE, BATCH = 224, 150
+
+
+def table(repeats: int) -> None:
+    """The fits of `evenodds study --preset faces`. The total includes reading the images and scoring every row."""
+    start, data, rows = time.perf_counter(), load_dataset("scut"), []
+    for repeat in range(repeats):
+        for arm, record in zip(PRESET.arms, run_trial(data, Trial("scut", repeat, PRESET.arms)), strict=True):
+            if "missing" in record:
+                raise SystemExit(record["missing"])
+            rows.append({"treatment": arm.name, "seconds": record["seconds"], **record["test"]["metrics"]})
+    total = time.perf_counter() - start
+
+    medians = pd.DataFrame(rows).groupby("treatment", sort=False)[list(METRICS)].median()
+    print(f"Medians of {repeats} splits\n{medians.round(3).to_string()}\n")
+    fair = medians.loc["fairbalance"]
+    for metric, least in (("accuracy", 0.90), ("auc", 0.96)):
+        print_target(f"fairbalance: {metric}", f"{fair[metric]:.4f}", f"{least} or more", fair[metric] >= least)
+    for metric, most in (("maod", 0.045), ("smaod", 0.03), ("seconds", 7)):
+        print_target(f"fairbalance: {metric}", f"{fair[metric]:.4f}", f"at most {most}", fair[metric] <= most)
+    allowed = 300 * len(rows) / 40
+    print_target(f"All {len(rows)} fits", f"{total:.0f} s", f"at most {allowed:.0f} s", total <= allowed)
+
+
+def stock_network() -> nn.Module:
+    """The paper's network as a PyTorch tutorial would write it."""
+    layers: list[nn.Module] = []
+    channels = 3
+    for width, count in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+        for _ in range(count):
+            layers += [nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True)]
+            channels = width
+        layers.append(nn.MaxPool2d(2))
+    layers.append(nn.Flatten())
+    for inputs in (channels * (SIZE // 32) ** 2, 4096):
+        layers += [nn.Linear(inputs, 4096), nn.ReLU(inplace=True), nn.Dropout()]
+    return nn.Sequential(*layers, nn.Linear(4096, HIDDEN_UNITS), nn.ReLU(inplace=True), nn.Linear(HIDDEN_UNITS, 1))
+
+
+def images_a_second(step: Callable[[], None], device: Device, steps: int) -> tuple[float, float]:
+    """The rate once warm, and the seconds that warming up took."""
+    marks = [time.perf_counter()]
+    for count in (max(1, steps // 8), steps):
+        for _ in range(count):
+            step()
+        torch.get_device_module(device.place).synchronize()
+        marks.append(time.perf_counter())
+    return steps * BATCH / (marks[2] - marks[1]), marks[1] - marks[0]
+
+
+def speed(device: Device, steps: int = 40) -> None:
+    """One training step of the whole network, with its batch already on the device for both sides."""
+    images = torch.randint(256, (BATCH, SIZE, SIZE, 3), dtype=torch.uint8, device=device.place)
+    labels = torch.randint(2, (BATCH, 1), device=device.place).float()
+    weights, floats = torch.ones(BATCH, device=device.place), (images / 255).permute(0, 3, 1, 2).contiguous()
+    stock = stock_network().to(device.place)
+    optimiser = torch.optim.SGD(stock.parameters(), lr=1e-3, momentum=0.9)
+
+    def stock_step() -> None:
+        optimiser.zero_grad()
+        nn.functional.binary_cross_entropy_with_logits(stock(floats), labels, weights[:, None]).backward()
+        optimiser.step()
+
+    def ours(compiled: bool) -> tuple[float, float]:
+        network = Network(with_head(load_pretrained(None, dense=True), SIZE, 1, seed=0))
+        with device.borrowed(autotune=compiled):
+            trainer = Trainer(network, Schedule(True, 1, BATCH, 1e-3, compile=compiled), device)
+            return images_a_second(lambda: trainer.step(images, labels, weights), device, steps)
+
+    theirs, eager = images_a_second(stock_step, device, steps)[0], ours(compiled=False)[0]
+    print(f"\nImages a second: stock float32 {theirs:,.0f}; not compiled {eager:,.0f} ({eager / theirs:.2f}×)\n")
+    rate, warm_up = ours(compiled=True)
+    measured = f"{rate / theirs:.2f}× ({rate:,.0f} images a second, after {warm_up:.0f} s of warm-up)"
+    print_target("The whole network, compiled: speed over stock", measured, "3.5× or more", rate >= 3.5 * theirs)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["table", "speed"])
+    parser.add_argument("--repeats", type=int, default=10)
+    args, found = parser.parse_args(), find_device("auto")
+    on_cuda = found.place.type == "cuda"
+    if on_cuda:
+        print(f"{torch.cuda.get_device_name(found.place)}, torch {torch.__version__}")
+    else:
+        print(f"No CUDA GPU, so the targets stay unmeasured. What follows is the default mode on the {found.place}.")
+    if "table" in args.parts:
+        table(args.repeats)
+    if "speed" in args.parts and on_cuda:
+        speed(found)
