@@ -5,18 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
-from threadpoolctl import threadpool_limits
 
 from evenodds.arrays import Floats, Matrix
 from evenodds.errors import InputError
 from evenodds.models.svm.kernels import dense, rbf, rbf_blocks
-from evenodds.models.svm.rows import row_codes
 from evenodds.models.svm.spaces import FeatureSpace, KernelSpace, Space, WideSpace
 
 MOST_AUTO_EXACT = 8_000  # a kernel matrix of 0.5 GB
 MOST_EXACT = 20_000  # 3.2 GB
-_WIDEST_FACTORED = 2_000
-_CLUSTERED_ROWS = 10_000
+WIDEST_FACTORED = 2_000
+_MOST_FEATURE_CELLS = 4_000_000_000  # 16 GB
 _EXACT_TOLERANCE = 1e-9
 _APPROXIMATE_TOLERANCE = 1e-4
 
@@ -48,7 +46,7 @@ class Basis:
 
 def linear_basis(X: Matrix) -> Basis:
     rows, columns = X.shape
-    wide = columns > _WIDEST_FACTORED
+    wide = columns > WIDEST_FACTORED
     if not wide and rows <= MOST_AUTO_EXACT:
         X = dense(X)
     # The intercept is free, so centring changes only the rounding.
@@ -82,24 +80,15 @@ def exact_basis(X: Matrix, gamma: float) -> Basis:
 
 def nystroem_basis(X: Matrix, centers: Matrix, gamma: float) -> Basis:
     """The best w within the span of the centers' features, held in single precision."""
+    if X.shape[0] * centers.shape[0] > _MOST_FEATURE_CELLS:
+        raise InputError(
+            f"{X.shape[0]:,} rows × {centers.shape[0]:,} centers need over {_MOST_FEATURE_CELLS * 4e-9:.0f} GB. "
+            f"Set n_components to {_MOST_FEATURE_CELLS // X.shape[0]:,} or less, or use kernel='linear'."
+        )
     factor = linalg.cholesky(rbf(centers, centers, gamma) + 1e-8 * np.eye(centers.shape[0]))
     whitening = linalg.solve_triangular(factor, np.eye(len(factor)))
     features = np.empty((X.shape[0], len(factor)), np.float32)
     for rows, block in rbf_blocks(X, centers, gamma):
-        features[rows] = block @ whitening
+        features[rows] = linalg.blas.dtrmm(1, whitening, block.T, trans_a=True, overwrite_b=True).T
     space = FeatureSpace(features, _APPROXIMATE_TOLERANCE)
     return Basis(space, lambda w, intercept: Margin(whitening @ w, intercept, centers, gamma))
-
-
-def landmarks(X: Matrix, count: int, rng: np.random.RandomState) -> Matrix:
-    """Up to `count` centers. Cluster means cover the rows better than a sample of them does."""
-    from sklearn.cluster import KMeans
-
-    pool = X[np.sort(rng.permutation(X.shape[0])[: max(_CLUSTERED_ROWS, 2 * count)])]
-    pool = pool[rng.permutation(np.unique(row_codes(pool), return_index=True)[1])]
-    if pool.shape[0] <= count or X.shape[1] > _WIDEST_FACTORED:
-        return pool[:count]
-    pool = dense(pool)
-    # Threads would add up in an order that changes from run to run.
-    with threadpool_limits(1, user_api="openmp"):
-        return KMeans(count, init=pool[:count], max_iter=4).fit(pool).cluster_centers_

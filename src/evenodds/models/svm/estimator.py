@@ -18,8 +18,9 @@ from evenodds.errors import InputError
 from evenodds.groups import Cells, Groups
 from evenodds.inputs import aligned, class_labels
 from evenodds.lookup import unknown
-from evenodds.models.svm.bases import MOST_AUTO_EXACT, Basis, exact_basis, landmarks, linear_basis, nystroem_basis
+from evenodds.models.svm.bases import MOST_AUTO_EXACT, Basis, exact_basis, linear_basis, nystroem_basis
 from evenodds.models.svm.calibration import fit_slope, probabilities
+from evenodds.models.svm.centers import choose_centers
 from evenodds.models.svm.fairness import Constraint, FairProblem, read_order
 from evenodds.models.svm.kernels import scale_gamma
 from evenodds.models.svm.rows import Rows
@@ -95,18 +96,13 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         rng = check_random_state(self.random_state)
         approximate = self.solver == "nystroem" or (self.solver == "auto" and len(rows.signs) > MOST_AUTO_EXACT)
         self.solver_ = "nystroem" if approximate and self.kernel == "rbf" else "exact"
-        centers = landmarks(rows.X, self.n_components, rng) if self.solver_ == "nystroem" else None
+        seed = rng.randint(2**31) if self.solver_ == "nystroem" else None
         latest: dict[float, Basis] = {}
 
         def basis_for(gamma: float) -> Basis:
             if gamma not in latest:
                 latest.clear()  # first, so that two kernels are never in memory together
-                if self.kernel == "linear":
-                    latest[gamma] = linear_basis(rows.X)
-                else:
-                    latest[gamma] = (
-                        nystroem_basis(rows.X, centers, gamma) if approximate else exact_basis(rows.X, gamma)
-                    )
+                latest[gamma] = self._basis(rows, gamma, seed)
             return latest[gamma]
 
         named = {"scale": scale_gamma(rows.X, weights), "auto": 1 / rows.X.shape[1]}
@@ -208,6 +204,14 @@ class FairSVC(ClassifierMixin, BaseEstimator):
                 raise InputError(f"Every sample_weight of the class {label!r} is zero. Both classes need weight.")
         groups = Groups.of(np.zeros(len(labels), int) if sensitive_features is None else sensitive_features)
         return Rows.of(X, Cells(groups, labels), weights)
+
+    def _basis(self, rows: Rows, gamma: float, seed: int | None) -> Basis:
+        if self.kernel == "linear":
+            return linear_basis(rows.X)
+        if self.solver_ == "exact":
+            return exact_basis(rows.X, gamma)
+        weights, rng = rows.merged(rows.weights), np.random.RandomState(seed)
+        return nystroem_basis(rows.X, choose_centers(rows.X, rows.signs, weights, gamma, self.n_components, rng), gamma)
 
     def _constraint(self, cells: Cells) -> Constraint:
         self.constraint_ = self.constraint

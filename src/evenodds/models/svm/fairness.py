@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from evenodds.arrays import Floats, Ints
+from evenodds.arrays import Bools, Floats, Ints
 from evenodds.errors import InputError
 from evenodds.groups import Cells, Groups
 from evenodds.lookup import unknown
@@ -18,6 +18,7 @@ from evenodds.models.svm.solver import Solution, solve
 from evenodds.models.svm.spaces import Space
 
 MOST_GROUPS = 100
+_LEAST_LEAD = 0.25
 Order = tuple[int, ...]
 
 
@@ -93,7 +94,13 @@ class FairProblem:
                 fits.append(Fit(self._solve(C, order, limits, self._last[order][1] if same_cost else loose), order))
         if not fits:
             raise self._infeasible(rho)
-        return min(fits, key=lambda fit: (np.ptp(self._false_positive_rates(fit.solution)), fit.solution.objective))
+        reference = self._balanced_accuracy(loose)
+
+        def rank(fit: Fit) -> tuple[bool, float, float]:
+            gap = float(np.ptp(self._false_positive_rates(fit.solution)))
+            return collapsed(self._balanced_accuracy(fit.solution), reference), gap, fit.solution.objective
+
+        return min(fits, key=rank)
 
     def _loose(self, C: float) -> Solution:
         """The solution without the separation."""
@@ -114,6 +121,9 @@ class FairProblem:
 
     def _false_positive_rates(self, solution: Solution) -> Floats:
         return np.asarray(self._shares @ (solution.margins > 0))[::2]
+
+    def _balanced_accuracy(self, solution: Solution) -> float:
+        return balanced_accuracy(self.rows.signs > 0, self._merged, solution.margins > 0)
 
     def _limits(self, order: Order | None, rho: float) -> Limits:
         """Each group's negatives ρ/(k − 1) above the next's, and its positives within ε/2 of the groups' mean."""
@@ -146,7 +156,16 @@ def _contrasted(contrast: Floats, means: Floats) -> Floats:
     return np.where(np.abs(differences) > 1e-13 * (np.abs(contrast) @ np.abs(means)), differences, 0)
 
 
-def dfpr(cells: Cells, weights: Floats, selected: Any) -> float:
+def collapsed(balanced: float, reference: float) -> bool:
+    """Whether a model has lost most of the reference's lead over chance. One decision for all has a DFPR of zero."""
+    return balanced - 0.5 < _LEAST_LEAD * (reference - 0.5)
+
+
+def balanced_accuracy(positive: Bools, weights: Floats, selected: Bools) -> float:
+    return float(np.mean(np.bincount(positive, weights * (selected == positive)) / np.bincount(positive, weights)))
+
+
+def dfpr(cells: Cells, weights: Floats, selected: Bools) -> float:
     """The highest group's weighted false positive rate minus the lowest's, among groups that have negatives."""
     hits, totals = (
         np.bincount(cells.codes, values, cells.counts.size)[::2] for values in (weights * selected, weights)

@@ -9,7 +9,7 @@ from evenodds.arrays import Bools, Ints
 from evenodds.errors import InputError
 from evenodds.groups import Cells
 from evenodds.models.svm.bases import Basis
-from evenodds.models.svm.fairness import Constraint, FairProblem, dfpr
+from evenodds.models.svm.fairness import Constraint, FairProblem, balanced_accuracy, collapsed, dfpr
 from evenodds.models.svm.rows import Rows
 
 
@@ -21,6 +21,7 @@ class Trial:
     gamma: float
     rho: float
     accuracy: float
+    balanced_accuracy: float
     dfpr: float
 
 
@@ -45,7 +46,7 @@ def search(
     rhos: list[float],
 ) -> tuple[Trial, list[Trial]]:
     """The chosen trial and all trials: first C and γ for accuracy at the smallest ρ, then ρ for the lowest DFPR."""
-    held = folds >= 0
+    held, positive = folds >= 0, rows.cells.labels == 1
 
     def trials(gamma: float, settings: list[tuple[float, float]]) -> list[Trial]:
         space = basis_for(gamma).space
@@ -56,13 +57,20 @@ def search(
             for decisions, (C, rho) in zip(selected, settings, strict=True):
                 decisions[out] = problem.fit(C, rho).solution.margins[rows.places[out]] > 0
         weights = rows.weights * held
-        accuracies = (selected == rows.cells.labels) @ weights / weights.sum()
         return [
-            Trial(C, gamma, rho, float(accuracy), dfpr(rows.cells, weights, decisions))
-            for (C, rho), accuracy, decisions in zip(settings, accuracies, selected, strict=True)
+            Trial(
+                C,
+                gamma,
+                rho,
+                float(np.average(decisions == positive, weights=weights)),
+                balanced_accuracy(positive, weights, decisions),
+                dfpr(rows.cells, weights, decisions),
+            )
+            for (C, rho), decisions in zip(settings, selected, strict=True)
         ]
 
     tried = [trial for gamma in gammas for trial in trials(gamma, [(C, rhos[0]) for C in costs])]
     best = max(tried, key=lambda trial: trial.accuracy)
     swept = trials(best.gamma, [(best.C, rho) for rho in rhos[1:]]) if len(rhos) > 1 else []
-    return min([best, *swept], key=lambda trial: (trial.dfpr, -trial.accuracy)), tried + swept
+    useful = [trial for trial in swept if not collapsed(trial.balanced_accuracy, best.balanced_accuracy)]
+    return min([best, *useful], key=lambda trial: (trial.dfpr, -trial.accuracy)), tried + swept
