@@ -28,7 +28,7 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         the trunk under a new head of 256 units. "paper" trains the whole network as Yu, Chakraborty and Menzies do.
         "auto" is "head" on a CPU and "fast" elsewhere.
     weights : a safetensors or PyTorch file of pretrained weights. None downloads timm/vgg16.tv_in1k.
-    device : "auto", "cpu", "mps", "cuda" or "cuda:N". A loaded model picks its device afresh.
+    device : "auto", "cpu", "mps", "cuda" or "cuda:N". Unless it is "cpu", a loaded model picks its device afresh.
     size : images are stretched to this many pixels a side.
     epochs, batch_size, learning_rate, frozen_blocks, validation : for fine-tuning. None is the mode's default.
     compile : train through `torch.compile`, with kernels picked by timing. Results then vary a little between runs.

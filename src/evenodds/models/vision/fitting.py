@@ -67,6 +67,7 @@ def fit_scorer(rows: Rows, options: dict[str, Any]) -> Fitted:
         raise InputError(f"The device {device.place} ran out of memory. Lower batch_size or memory_gb.") from error
 
     scorer, held = trained.scorer, trained.held
+    scorer.wanted = "cpu" if options["device"] == "cpu" else "auto"
     if mode == "paper" and not equalize:
         scorer.decision, log_odds = Decision(np.ones(1)), trained.outputs[:, 0]
     else:

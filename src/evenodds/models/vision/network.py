@@ -75,16 +75,14 @@ def feature_widths(weights: Mapping[str, Sized], size: int) -> list[int]:
 
 
 def with_head(pretrained: Weights, size: int, outputs: int, seed: int) -> Weights:
-    """The pretrained layers, then new ones: 256 units, and outputs that start at zero."""
+    """The pretrained layers, then new ones drawn as `nn.Linear` draws them: 256 units, and the outputs."""
     depth = 2 if "dense1_bias" in pretrained else 0
-    inputs = len(pretrained["dense1_bias"]) if depth else feature_widths(pretrained, size)[-1]
-    draws = torch.rand(HIDDEN_UNITS, inputs, generator=torch.Generator().manual_seed(seed))
-    return pretrained | {
-        f"dense{depth}_weight": (2 * draws - 1) / math.sqrt(inputs),
-        f"dense{depth}_bias": torch.zeros(HIDDEN_UNITS),
-        "out_weight": torch.zeros(outputs, HIDDEN_UNITS),
-        "out_bias": torch.zeros(outputs),
-    }
+    width = len(pretrained["dense1_bias"]) if depth else feature_widths(pretrained, size)[-1]
+    weights, draws = dict(pretrained), torch.Generator().manual_seed(seed)
+    for name, units, inputs in ((f"dense{depth}", HIDDEN_UNITS, width), ("out", outputs, HIDDEN_UNITS)):
+        weights[f"{name}_weight"] = (2 * torch.rand(units, inputs, generator=draws) - 1) / math.sqrt(inputs)
+        weights[f"{name}_bias"] = torch.zeros(units)
+    return weights
 
 
 def augmented(images: Tensor) -> Tensor:

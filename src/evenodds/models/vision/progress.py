@@ -15,7 +15,7 @@ _WIDTH = 20
 def progress(title: str, total: int, already: int = 0) -> Iterator[Callable[[int], None]]:
     """A function to tell how many of `total` are done. Quick work shows nothing."""
     # Where stderr has been replaced, as under the study's own bar, a line cannot be redrawn.
-    redraws = sys.stderr is sys.__stderr__ and sys.stderr.isatty()
+    redraws = sys.stderr.isatty() and sys.stderr is sys.__stderr__
     start, drawn = time.monotonic(), False
     due = start + (_SECONDS_BEFORE_BAR if redraws else _SECONDS_BETWEEN_LINES)
 

@@ -22,6 +22,7 @@ class Scorer:
 
     head: Head | None = None
     decision: Decision
+    wanted = "auto"  # the device to look for once loaded
 
     def __init__(self, weights: Weights, size: int, device: Device) -> None:
         self.arrays = {name: tensor.detach().cpu().numpy() for name, tensor in weights.items()}
@@ -32,7 +33,7 @@ class Scorer:
 
     @cached_property
     def device(self) -> Device:
-        return find_device("auto")
+        return find_device(self.wanted)
 
     @cached_property
     def network(self) -> Network:

@@ -9,7 +9,6 @@ from evenodds.errors import InputError
 from evenodds.lookup import unknown
 
 MODES = ("auto", "head", "fast", "paper")
-PAPER_SIZE = 224
 PAPER_VALIDATION = 2 / 7  # of the training rows, which with 30% for testing makes the split 50/20/30
 
 
