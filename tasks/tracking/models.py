@@ -17,7 +17,7 @@ from evenodds.tasks.tracking.store import Store
 MODEL_FILE = "evenodds.model"
 
 _NEEDS = ("numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
-_ALSO_NEEDS = {"svm": ("numba",), "vgg16": ("pillow", "torch")}
+_ALSO_NEEDS = {"vgg16": ("pillow", "torch")}
 _NOT_FOR_PREDICTING = shutil.ignore_patterns("__pycache__", "cli", "files", "flows", "study", "tasks", "templates")
 
 
