@@ -1,4 +1,4 @@
-"""What `FairClassifier` needs of any scikit-learn classifier: feeding it, weighting its rows, and reading its scores."""
+"""Any scikit-learn classifier as a base model: feeding it, weighting its rows, and reading its scores."""
 
 from dataclasses import replace
 from typing import Any

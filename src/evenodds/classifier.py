@@ -69,7 +69,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        table = _frame(X)
+        table = _frame(X).reset_index(drop=True)  # a caller's index does not hold row ids
         self.fit_training_set(TrainingSet(Dataset(table, Cells(groups, labels)), int(seed)))
         self.classes_, self._columns = classes, table.columns
         return self
@@ -151,9 +151,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             return
         for field, column in zip(self.encoder_.fields, coded.T, strict=True):
             if field.categories and not field.part and (share := np.isnan(column).mean()) > _NOTABLY_UNSEEN:
-                message = (
-                    f"{share:.0%} of the values of {field.name!r} were never seen in training, so they are ignored."
-                )
+                message = f"{share:.0%} of the values of {field.name!r} are new since training, and count as unknown."
                 warnings.warn(message, stacklevel=3)
 
 

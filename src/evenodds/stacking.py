@@ -4,19 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from sklearn.base import clone
 
 from evenodds import base_model
 from evenodds.arrays import Bools, Floats, Ints, Matrix
 from evenodds.equalize import Equalizer
-from evenodds.groups import Cells
+from evenodds.errors import InputError
+from evenodds.lookup import imported
 from evenodds.metrics import ratio
 from evenodds.models.logistic import Logistic
-from evenodds.treatments import parse_chain
-from evenodds.treatments.training import TrainingSet
+from evenodds.treatments import WEIGHTINGS, parse_chain
+from evenodds.treatments.training import Form, TrainingSet
 
-FOLDS = 3
+_FEW_ROWS = 10_000
+_ROWS_PER_COEFFICIENT = 25
 # Above this, one sample of held-out rows stands in for the folds, and the equalizer's cost stops growing.
 MOST_ROWS_FOLDED = 200_000
 _MOST_HELD = 200_000
@@ -35,42 +38,57 @@ class Stack:
 
 
 def fit_stack(estimator: Any, training: TrainingSet, treatment: str) -> Stack:
-    """Row treatments shape the base models' rows. The equalizer gives each cell the weight that the treatment does."""
+    """Row treatments shape the base models' rows. The weight that the treatment leaves on each label sets its cost."""
     cells, rng = training.data.cells, np.random.default_rng(training.seed)
-    rows_only = "+".join(parse_chain(treatment)[0]) or "none"
-    form = base_model.input_form(estimator)
-    linear = isinstance(estimator, Logistic) or type(estimator).__module__.startswith("sklearn.linear_model")
-    fold = _deal(cells, rng)
+    if (fewest := cells.counts.sum(0).min()) < 2:
+        raise InputError(f"equalize needs two rows or more of each label, and one label has {fewest}. Add rows.")
+    row_treatments, weighting = parse_chain(treatment)
+    chain = "+".join(row_treatments) or "none"
+    fold = deal_folds(training)
     held = np.flatnonzero(fold >= 0)
+    in_sample = _barely_overfits(estimator, training)
     models, scores = [], np.zeros(len(cells))
-    for rows in [held] if linear else [np.flatnonzero(fold == i) for i in range(fold.max() + 1)]:
-        # A linear model has too few parameters to flatter its own rows, so it needs no folds.
-        part = training if linear else _without(training, rows, getattr(estimator, "most_rows", np.inf), rng)
-        models.append(base_model.fit(clone(estimator), part, part.treat(rows_only)))
-        matrix = training.data.features.iloc[rows] if form == "raw" else training.coded[rows]
-        scores[rows] = base_model.log_odds(
-            models[-1], training.encoder.expand(matrix) if form == "expanded" else matrix
-        )
-    treated, sample = training.treat(treatment), cells.take(held)
-    mass = treated.cells.counts * (1 if treated.cell_weights is None else treated.cell_weights)
-    weights = ratio(mass, sample.counts).ravel()[sample.codes]
-    return Stack(models, Equalizer().fit(training.encoder.expand(training.coded[held]), sample, scores[held], weights))
+    for rows in [held] if in_sample else [np.flatnonzero(fold == i) for i in np.unique(fold[held])]:
+        part = training if in_sample else _without(training, rows, getattr(estimator, "most_rows", np.inf), rng)
+        models.append(base_model.fit(clone(estimator), part, part.treat(chain)))
+        scores[rows] = base_model.log_odds(models[-1], _matrix(training, rows, base_model.input_form(estimator)))
+    sample = cells.take(held)
+    # Once the groups' rates agree, only a label's total weight matters, and not how the groups share it.
+    counts = training.treat(chain).cells.counts
+    totals = counts.sum(0) if weighting is None else np.nansum(counts * imported(WEIGHTINGS[weighting])(counts), axis=0)
+    weights = ratio(cells.counts * totals / cells.counts.sum(0), sample.counts).ravel()[sample.codes]
+    return Stack(models, Equalizer().fit(_matrix(training, held, "expanded"), sample, scores[held], weights))
 
 
-def _deal(cells: Cells, rng: np.random.Generator) -> Ints:
-    """Each row's fold, or -1 for a row that is never held out."""
+def deal_folds(training: TrainingSet) -> Ints:
+    """Each row's fold, or -1 for a row that is never held out. Rows that share an id share a fold."""
+    cells, rng = training.data.cells, np.random.default_rng([training.seed, 1])
     if len(cells) > MOST_ROWS_FOLDED:
-        # Small cells give up to half of their rows, since their rates are the hardest to know.
-        counts = np.maximum(cells.counts.ravel(), 1)
-        share = np.minimum(
-            0.5, _MOST_HELD / 2 * (1 / len(cells) + 1 / (counts.size * counts)) * min(1, len(cells) / 8e5)
-        )
-        return (rng.random(len(cells)) < share[cells.codes]).astype(np.int8) - 1
-    order = rng.permutation(len(cells))
-    order = order[np.lexsort((cells.groups.codes[order], cells.labels[order]))]
-    fold = np.empty(len(cells), np.int8)
-    fold[order] = np.arange(len(cells)) % FOLDS
-    return fold
+        # Half of the sample is shared evenly among the cells, since a small cell's rate is the hardest to know.
+        counts, size = np.maximum(cells.counts.ravel(), 1), min(_MOST_HELD, len(cells) / 4)
+        share = np.minimum(0.5, size / 2 * (1 / len(cells) + 1 / (counts.size * counts)))
+        draw = pd.util.hash_array(training.data.features.index.to_numpy())
+        return (draw < share[cells.codes] * 2.0**64).astype(np.int8) - 1
+    _, firsts, units = np.unique(training.data.features.index, return_index=True, return_inverse=True)
+    order = np.lexsort((rng.random(len(firsts)), cells.groups.codes[firsts], cells.labels[firsts]))
+    fold = np.empty(len(firsts), np.int8)
+    fold[order] = np.arange(len(firsts)) % (5 if len(cells) <= _FEW_ROWS else 3)
+    return fold[units]
+
+
+def _barely_overfits(estimator: Any, training: TrainingSet) -> bool:
+    """A linear model with many rows per coefficient scores its own rows as it would new ones, so it needs no folds."""
+    linear = isinstance(estimator, Logistic) or type(estimator).__module__.startswith("sklearn.linear_model")
+    coefficients = sum(field.width for field in training.encoder.fields)
+    return linear and training.data.cells.counts.sum(0).min() >= _ROWS_PER_COEFFICIENT * coefficients
+
+
+def _matrix(training: TrainingSet, rows: Ints, form: Form) -> Matrix:
+    if form == "raw":
+        return training.data.features.iloc[rows]
+    small = len(training.data) <= MOST_ROWS_FOLDED  # a large set is never encoded whole for the sake of a sample
+    coded = training.coded[rows] if small else training.encoder.code(training.data.features.iloc[rows])
+    return coded if form == "coded" else training.encoder.expand(coded)
 
 
 def _without(training: TrainingSet, held: Ints, most: float, rng: np.random.Generator) -> TrainingSet:

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import approx_fprime
+
+from evenodds import FairClassifier, audit, stacking
+from evenodds.dataset import Dataset
+from evenodds.equalize import _Problem
+from evenodds.groups import Cells, Groups
+from evenodds.models.boosting import Boosting
+from evenodds.treatments.training import TrainingSet
+
+
+def population(rows, groups, seed):
+    """Groups differ in skill and in how often it is rewarded. `proxy` shows the group, with noise."""
+    rng = np.random.default_rng(seed)
+    group = rng.integers(groups, size=rows)
+    level = 2 * group / (groups - 1) - 1
+    skill, other = rng.normal(0.4 * level), rng.normal(size=rows)
+    y = 1.5 * skill + 0.6 * other**2 + 0.7 * level + rng.logistic(size=rows) > 1.8
+    X = pd.DataFrame({"skill": skill, "other": other, "proxy": rng.normal(level, 0.7), "group": pd.Categorical(group)})
+    return X, y, group
+
+
+def on_new_rows(model, groups=2, rows=6000, withheld=False):
+    (X, y, group), (new, new_y, new_group) = population(rows, groups, 0), population(30_000, groups, 1)
+    model.fit(X.drop(columns="group") if withheld else X, y, sensitive_features=group)
+    return audit(new_y, model.predict(new), sensitive_features=new_group).metrics
+
+
+@pytest.mark.parametrize("base", [None, Boosting(max_iter=30)])
+@pytest.mark.parametrize(("groups", "withheld", "most"), [(2, False, 0.05), (2, True, 0.05), (12, False, 0.16)])
+def test_the_gap_closes_on_new_rows_at_a_small_cost(base, groups, withheld, most):
+    plain = on_new_rows(FairClassifier(base, "none"), groups, withheld=withheld)
+    model = FairClassifier(base, "reweighing", equalize=True)
+    equalized = on_new_rows(model, groups, withheld=withheld)
+    assert plain["eo_gap"] > 0.3
+    assert equalized["eo_gap"] < most
+    assert equalized["accuracy"] > plain["accuracy"] - 0.045
+    assert (model.stack_.equalizer.reader is None) == withheld
+
+
+def test_the_treatment_says_which_accuracy_to_keep():
+    plain, balanced, filled = (
+        on_new_rows(FairClassifier(None, treatment, equalize=True))
+        for treatment in ("reweighing", "fairbalance", "fair-smote")
+    )
+    for other in (balanced, filled):
+        assert other["eo_gap"] < 0.05
+        assert other["balanced_accuracy"] > plain["balanced_accuracy"] + 0.01
+        assert other["accuracy"] < plain["accuracy"] - 0.01
+
+
+def test_a_large_set_takes_one_fit_on_a_bounded_sample(monkeypatch):
+    monkeypatch.setattr(stacking, "MOST_ROWS_FOLDED", 10_000)
+    monkeypatch.setattr(Boosting, "most_rows", 5000)
+    model = FairClassifier(Boosting(max_iter=30), "reweighing", equalize=True)
+    metrics = on_new_rows(model, rows=30_000)
+    assert len(model.stack_.models) == 1
+    assert metrics["eo_gap"] < 0.05
+    assert metrics["accuracy"] == pytest.approx(on_new_rows(model)["accuracy"], abs=0.01)
+
+
+def test_a_group_that_lacks_a_label_does_not_spoil_the_others():
+    X, y, group = population(4000, 2, 0)
+    group[np.flatnonzero(~y)[:8]] = 2
+    model = FairClassifier(equalize=True).fit(X, y, sensitive_features=group)
+    new, new_y, new_group = population(20_000, 2, 1)
+    assert audit(new_y, model.predict(new), sensitive_features=new_group).metrics["eo_gap"] < 0.06
+
+
+def test_rows_that_share_an_id_share_a_fold():
+    X, y, group = population(600, 2, 0)
+    data = Dataset(X.set_axis(np.arange(600) // 3), Cells(Groups.of(group), y.astype(int)))
+    folds = stacking.deal_folds(TrainingSet(data)).reshape(-1, 3)
+    assert (folds == folds[:, :1]).all()
+    assert np.bincount(folds[:, 0]).tolist() == [40] * 5
+
+
+def test_the_gradient_is_the_objectives():
+    X, y, group = population(300, 3, 0)
+    rng, matrix = np.random.default_rng(0), X.drop(columns="group").to_numpy()
+    problem = _Problem.of(matrix, 2 * matrix[:, 0] - 1, Cells(Groups.of(group), y.astype(int)), rng.random(300) + 0.5)
+    point = rng.normal(size=3)
+    expected = approx_fprime(point, lambda point: problem.evaluate(point, 0.2)[0], 1e-7)
+    np.testing.assert_allclose(problem.evaluate(point, 0.2)[1], expected, atol=1e-5)
