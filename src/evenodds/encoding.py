@@ -174,7 +174,7 @@ def _numbers(name: str, column: Any) -> Floats:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         numbers = np.asarray(column, float)
         return np.where(infinite, np.nan, numbers) if (infinite := np.isinf(numbers)).any() else numbers
-    return numbers_of(name, column / pd.Timedelta(days=1) if column.dtype.kind == "m" else column)
+    return numbers_of(name, column)
 
 
 def _positions(field: Field, column: Any) -> Floats:

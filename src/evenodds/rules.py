@@ -3,7 +3,6 @@
 A rule is parsed and never evaluated as code. Tables may be raw or typed.
 """
 
-import csv
 import operator
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -25,6 +24,7 @@ POOLED = "(pooled)"
 
 _MOST_CODES = 15  # a sensitive column with more distinct numbers is a measurement, not a set of codes
 _OPERATOR = re.compile(r"==|!=|>=|<=|>|<|=|\s(?:not\s+)?in\s*(?=[\[({])")
+_ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)""")
 _ORDERS = {">": (operator.gt, "<="), ">=": (operator.ge, "<"), "<": (operator.lt, ">="), "<=": (operator.le, ">")}
 _YES, _NO = {"1", "yes", "y", "t"}, {"0", "-1", "no", "n", "f"}
 
@@ -50,7 +50,7 @@ class Rule:
         assert split is not None
         sign, rest = " ".join(split[0].split()), text[split.end() :].strip()
         if sign in ("in", "not in"):
-            items = next(csv.reader([rest[1:-1]], skipinitialspace=True)) if rest[-1] in "])}" else []
+            items = _ITEM.findall(rest[1:-1]) if rest[-1] in "])}" else []
             values = tuple(_unquoted(item) for item in items if item.strip())
         else:
             sign, values = {"==": "in", "=": "in", "!=": "not in"}.get(sign, sign), (_unquoted(rest),)

@@ -45,12 +45,12 @@ class Column:
     spellings: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()  # the user's own words for a missing value
 
-    def read(self, name: str, values: Any) -> Any:
+    def read(self, name: str, values: Any, first_row: int = 0) -> Any:
         values = without_markers(as_arrow(values), self.markers)
         if self.kind == "number":
-            return numbers_of(name, values)
+            return numbers_of(name, values, first_row)
         if self.kind == "date":
-            return dates_of(name, values)
+            return dates_of(name, values, first_row)
         distinct = Distinct.of(values)
         if self.kind == "text":
             return _texts(distinct)
@@ -110,7 +110,8 @@ class Schema:
             )
         if repeated := [name for name in table.columns[table.columns.duplicated()] if name in found.values()]:
             raise InputError(f"The data has the column {quoted(repeated[0])} more than once. Keep one.")
-        typed = {name: column.read(name, table[found[name]]) for name, column in self.columns.items()}
+        first_row = table.index.start if isinstance(table.index, pd.RangeIndex) else 0
+        typed = {name: column.read(name, table[found[name]], first_row) for name, column in self.columns.items()}
         return pd.DataFrame(typed, index=table.index, copy=False)
 
     def to_json(self) -> dict[str, Any]:

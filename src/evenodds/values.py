@@ -4,6 +4,7 @@ Text is cleaned once per distinct value rather than once per row, which is what 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -37,11 +38,13 @@ LOCAL_DATE = r"^(?P<first>[0-3]?\d)[/.-](?P<second>[0-3]?\d)[/.-](?P<year>\d{4}|
 
 
 def as_arrow(column: Any) -> Arrow:
-    """A pandas column, or any sequence, as Arrow. Values that have no common type become text."""
+    """A pandas column, or any sequence, as Arrow. Values with no common type become text, and durations days."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     try:
         array = pa.array(column, from_pandas=True)
+        if pa.types.is_duration(array.type):
+            return pa.array(np.asarray(array) / np.timedelta64(1, "D"), from_pandas=True)
         if not pa.types.is_nested(array.type):
             return array
     except (pa.ArrowException, OverflowError):
@@ -84,10 +87,10 @@ def as_text(array: Arrow) -> Arrow:
     if is_date(array.type):
         texts = array.cast(pa.timestamp("us"), safe=False).cast(pa.string())
         return pc.replace_substring_regex(texts, r"( 00:00:00)?\.000000$", "")
-    try:
-        return array.cast(pa.string())
-    except pa.ArrowException:
-        return pa.array([None if value is None else str(value) for value in array.to_pylist()], pa.string())
+    if not isinstance(array.type, pa.BaseExtensionType):  # a UUID would be cast as its bytes
+        with suppress(pa.ArrowException):
+            return array.cast(pa.string())
+    return pa.array([None if value is None else str(value) for value in array.to_pylist()], pa.string())
 
 
 def fold(texts: Arrow) -> Arrow:
@@ -215,7 +218,7 @@ def plain_dates(array: Arrow) -> Dates | None:
     return None if dates is None else np.asarray(dates)
 
 
-def numbers_of(name: str, column: Any) -> Floats:
+def numbers_of(name: str, column: Any, first_row: int = 0) -> Floats:
     """A column as floats, with NaN where it is missing. Refuses any other word."""
     array = as_arrow(column)
     if (numbers := plain_numbers(array)) is not None:
@@ -226,11 +229,11 @@ def numbers_of(name: str, column: Any) -> Floats:
         numbers = np.where(strays, np.asarray(numerals_in(distinct.keys)), numbers)
         strays = strays & np.isnan(numbers)
     if strays.any():
-        raise stray_error(name, "number", distinct, strays)
+        raise stray_error(name, "number", distinct, strays, first_row=first_row)
     return distinct.spread(numbers, np.nan)
 
 
-def dates_of(name: str, column: Any) -> Dates:
+def dates_of(name: str, column: Any, first_row: int = 0) -> Dates:
     """A column as moments in UTC, with NaT where it is missing. Refuses any other word."""
     array = as_arrow(column)
     if (dates := plain_dates(array)) is not None:
@@ -238,15 +241,17 @@ def dates_of(name: str, column: Any) -> Dates:
     distinct = Distinct.of(array)
     dates, strays = distinct.dates
     if strays.any():
-        raise stray_error(name, "date", distinct, strays)
+        raise stray_error(name, "date", distinct, strays, first_row=first_row)
     return distinct.spread(dates, "NaT")
 
 
-def stray_error(name: str, kind: str, distinct: Distinct, strays: Bools, way_out: str = "") -> InputError:
-    """The error for the words in a column of numbers or dates."""
+def stray_error(
+    name: str, kind: str, distinct: Distinct, strays: Bools, way_out: str = "", first_row: int = 0
+) -> InputError:
+    """The error for the words in a column of numbers or dates. `first_row` is where a batch starts in its source."""
     rows = np.flatnonzero(distinct.spread(strays, False))
     value = distinct.texts[distinct.codes[rows[0]]].as_py()
-    found = f"Column {name!r} holds {kind}s, but has {quoted(value)} in data row {rows[0] + 1:,}"
+    found = f"Column {name!r} holds {kind}s, but has {quoted(value)} in data row {first_row + rows[0] + 1:,}"
     found += f" and other text in {len(rows) - 1:,} more." if len(rows) > 1 else "."
     if kind == "date" and matches(pa.array([value]), LOCAL_DATE)[0]:
         return InputError(

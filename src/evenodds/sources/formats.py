@@ -23,7 +23,7 @@ from evenodds.sources.delimited import SAMPLE_ROWS, read_delimited
 from evenodds.sources.layout import check_width, find_header, unique_names
 from evenodds.sources.location import COMPRESSIONS, format_of
 from evenodds.sources.options import ReadOptions
-from evenodds.values import as_arrow, cell_text, is_text, mask
+from evenodds.values import as_arrow, cell_text, is_text, mask, quoted
 
 BATCH_ROWS = 100_000
 MAX_WHOLE_BYTES = 200 * 2**20  # for a workbook or a JSON array, which cannot be read in pieces
@@ -109,13 +109,14 @@ def _read_excel(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Tabl
             book = CalamineWorkbook.from_filelike(file)
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise unknown("sheet", options.sheet, book.sheet_names)
-        sheets = [book.get_sheet_by_name(title) for title in ([options.sheet] if options.sheet else book.sheet_names)]
+        titles = [options.sheet] if options.sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
     except CalamineError as error:
         raise OSError(str(error)) from None
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
     if len(tables) > 1:
-        titles = ", ".join(repr(sheet.name) for sheet in tables)
-        raise InputError(f"{name} has several sheets with data: {titles}. Name one (--read sheet=NAME).")
+        filled = quoted(*(sheet.name for sheet in tables))
+        raise InputError(f"{name} has several sheets with data: {filled}. Name one (--read sheet=NAME).")
     rows = tables[0].to_python(skip_empty_area=False)
     margin = tables[0].start[1] if tables[0].start else 0
     head = [list(map(cell_text, row[margin:])) for row in rows[: SAMPLE_ROWS + (options.skip or 0)]]

@@ -73,7 +73,7 @@ def _first_table_row(rows: Sequence[Sequence[str]], filled: list[int]) -> int:
 def _is_second_header(body: list[Sequence[str]]) -> bool:
     """Whether the first row has no figure above the columns of figures, and words above at least two."""
     above = [cell.strip() for i, cell in enumerate(body[0]) if _mostly_figures(_present(body[1:], i))] if body else []
-    words = [cell for cell in above if cell.lower() not in MISSING + GAPS]
+    words = [cell for cell in above if cell.strip("-").lower() not in MISSING + GAPS]
     return len(words) > 1 and not any(_FIGURE.fullmatch(word) for word in words)
 
 

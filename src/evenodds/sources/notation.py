@@ -31,6 +31,7 @@ class Notation:
     name: str
     options: ReadOptions
     decided: set[str] = field(default_factory=set)
+    whole: set[str] = field(default_factory=set)  # columns of figures that have not shown a point or a comma yet
     commas: set[str] = field(default_factory=set)
     dayfirst: dict[str, bool | None] = field(default_factory=dict)
     marks: set[str] = field(default_factory=set)  # the decimal marks that the file has shown
@@ -38,6 +39,7 @@ class Notation:
     def rewrite(self, table: pa.Table) -> pa.Table:
         columns = {name: without_markers(table[name], self.options.missing) for name in table.column_names}
         texts = {name: column for name, column in columns.items() if is_text(column.type)}
+        self.decided -= {name for name in self.whole & texts.keys() if _has_marks(texts[name])}
         if new := {n: c for n, c in texts.items() if n not in self.decided and c.null_count < len(c)}:
             self._decide(new, (table.schema.metadata or {}).get(b"delimiter", b"").decode())
         for name in self.commas & texts.keys():
@@ -50,16 +52,19 @@ class Notation:
 
     def _decide(self, columns: dict[str, Arrow], delimiter: str) -> None:
         self.decided |= columns.keys()
+        self.whole -= columns.keys()
         shown: dict[str, set[str]] = {}
         doubtful: dict[str, str] = {}
         for name, column in columns.items():
-            present = column.drop_null()
-            sample = pc.utf8_trim_whitespace(present.take(np.arange(0, len(present), len(present) // _SAMPLE_ROWS + 1)))
+            sample = _sample(column.drop_null())
             if not len(sample := sample.filter(matches(sample, r"^\PL*\d"))):
                 continue
             if matches(sample, LOCAL_DATE).mean() > 0.5:
                 self.dayfirst[name] = self.options.dayfirst
             elif matches(sample, _FIGURE).mean() > 0.5:
+                if not len(sample := _sample(column.filter(matches(column, r"[.,]\d")))):
+                    self.whole.add(name)
+                    continue
                 point, comma = (matches(sample, _WRITTEN_WITH[mark]) for mark in ".,")
                 shown[name] = {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
                 if len(either := sample.filter(matches(sample, _EITHER))):
@@ -67,7 +72,7 @@ class Notation:
         self.marks = self.marks.union(*shown.values())
         for name, own in shown.items():
             marks = {self.options.decimal} if self.options.decimal else own or self.marks
-            if marks == {","} or (not marks and delimiter == ";" and name not in doubtful):
+            if marks == {","}:
                 self.commas.add(name)
             elif len(marks) != 1 and name in doubtful and (marks or _could_be_either(doubtful[name], delimiter)):
                 raise InputError(
@@ -91,9 +96,16 @@ def _could_be_either(figure: str, delimiter: str) -> bool:
     return delimiter == ";" or ("," in figure and delimiter != ",")
 
 
+def _sample(texts: Arrow) -> Arrow:
+    return pc.utf8_trim_whitespace(texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE_ROWS + 1)))
+
+
+def _has_marks(column: Arrow) -> bool:
+    characters = b"".join(chunk.buffers()[2] or b"" for chunk in column.chunks)  # far quicker than cell by cell
+    return b"." in characters or b"," in characters
+
+
 def _with_points(column: Arrow) -> Arrow:
-    if not mask(pc.match_substring(column, ".")).any() and not mask(pc.match_substring(column, ",")).any():
-        return column
     swapped = pc.replace_substring(pc.replace_substring(column, ".", ""), ",", ".")
     return pc.if_else(matches(column, _WRITTEN_WITH[","]), swapped, column)
 

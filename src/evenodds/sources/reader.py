@@ -139,7 +139,7 @@ def _joined(pieces: list[Arrow]) -> Arrow:
         pieces = [as_text(piece) if pa.types.is_decimal(piece.type) else piece for piece in pieces]
     elif len(kinds) > 1 or pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         kind = pa.string()
-        pieces = [as_text(piece) for piece in pieces]
+        pieces = [pa.chunked_array(map(as_text, piece.chunks), kind) for piece in pieces]
     same = (
         [pa.nulls(len(piece), kind)] if piece.null_count == len(piece) else piece.cast(kind, safe=False).chunks
         for piece in pieces
