@@ -1,40 +1,55 @@
-"""Shared by the benchmarks that run commands: a command's time and memory, and a Prefect server to report to."""
+"""Shared by the benchmarks that run commands: a command's time and memory, and a place to run it."""
 
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from evenodds.telemetry import switch_off_telemetry
 
 
 class Cost(NamedTuple):
     seconds: float
-    megabytes: float  # the peak of the largest process
+    megabytes: float  # the highest total over the command and all that it starts, sampled ten times a second
+    printed: str
 
 
 def run(folder: Path, line: str, **environment: str) -> Cost:
     """Run a command to its end. Being held back by the gate counts as an end."""
     switch_off_telemetry()
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            shlex.split(line), cwd=folder, env=os.environ | {"PATH": path} | environment, stdout=log, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 3):
-            log.seek(0)
-            sys.exit(f"{line} failed:\n{log.read()}")
-    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    totals, ended = [0], threading.Event()
+
+    def watch(pid: int) -> None:
+        while not ended.wait(0.1):
+            with suppress(psutil.Error):
+                top = psutil.Process(pid)
+                totals.append(sum(one.memory_info().rss for one in [top, *top.children(recursive=True)]))
+
+    start = time.perf_counter()
+    with subprocess.Popen(
+        shlex.split(line),
+        cwd=folder,
+        env=os.environ | {"PATH": path} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        threading.Thread(target=watch, args=[process.pid], daemon=True).start()
+        printed = process.communicate()[0]
+    ended.set()
+    if process.returncode not in (0, 3):
+        sys.exit(f"{line} failed:\n{printed}")
+    return Cost(time.perf_counter() - start, max(totals) / 1e6, printed)
 
 
 @contextmanager

@@ -17,7 +17,14 @@ TEMPLATES = Path(evenodds.__file__).parent / "templates"
 
 # DVC finds the outputs below data/ already ignored, and so leaves these files alone.
 IGNORES = {
-    ".gitignore": ["/.evenodds/", "/dvc_plots/", "/reports/report.html", "/reports/gate.json", "/reports/monitor.json"],
+    ".gitignore": [
+        "/.evenodds/",
+        "/dvc_plots/",
+        "/study/",
+        "/reports/report.html",
+        "/reports/gate.json",
+        "/reports/monitor.json",
+    ],
     "data/.gitignore": ["*", "!.gitignore"],
     "mlruns/.gitignore": ["*", "!.gitignore"],
     ".dvcignore": ["/.venv", "/.evenodds", "/mlruns", "/mlflow.db"],

@@ -1,0 +1,123 @@
+"""One public function, or its peer, timed in a process of its own: `python -m benchmarks.calls NAME ROWS`."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.datasets import make_classification
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+import evenodds
+from benchmarks.timing import seconds
+
+Job = Callable[[], object]
+
+
+def patients(rows: int) -> pd.DataFrame:
+    """Twelve measurements, three categories, two sensitive columns and a label. No other benchmark or test uses it."""
+    X, y = make_classification(rows, 17, n_informative=10, weights=[0.65], flip_y=0.05, random_state=7)
+    table = pd.DataFrame(X[:, :12].round(3)).add_prefix("test_")
+    kinds = {"ward": 6, "insurer": 15, "clinic": 60, "sex": 2, "origin": 3}
+    for (name, size), column in zip(kinds.items(), X[:, 12:].T, strict=True):
+        noisy = column + np.random.default_rng(size).normal(scale=3, size=rows)
+        table[name] = pd.qcut(noisy, size, [f"{name} {i}" for i in range(size)]).astype(str)
+    return table.assign(referred=np.where(y, "yes", "no"))
+
+
+class Calls:
+    """Each method prepares what is not timed, and gives the call that is."""
+
+    def __init__(self, rows: int) -> None:
+        table = patients(rows)
+        self.X, self.A = table.iloc[:, :15], table[["sex", "origin"]]
+        self.y = (table["referred"] == "yes").to_numpy(int)
+        self.decisions = np.where(np.random.default_rng(0).random(rows) < 0.8, self.y, 1 - self.y)
+
+    def weights(self) -> Job:
+        return partial(evenodds.sample_weights, self.y, sensitive_features=self.A)
+
+    def weights_peer(self) -> Job:
+        def by_groupby() -> Any:
+            rows = self.A.assign(y=self.y)
+            sizes = [rows.groupby(by)["y"].transform("size") for by in (list(self.A), list(rows))]
+            return sizes[0] / sizes[1] / 2
+
+        return by_groupby
+
+    def audit(self) -> Job:
+        audit = evenodds.audit
+        return lambda: audit(self.y, self.decisions, sensitive_features=self.A).to_dict()
+
+    def audit_peer(self) -> Job:
+        from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+
+        rates = {"tpr": true_positive_rate, "fpr": false_positive_rate, "selection_rate": selection_rate}
+        return partial(MetricFrame, metrics=rates, y_true=self.y, y_pred=self.decisions, sensitive_features=self.A)
+
+    def fit(self) -> Job:
+        return partial(evenodds.FairClassifier().fit, self.X, self.y, sensitive_features=self.A)
+
+    def fit_peer(self) -> Job:
+        model, weights = make_pipeline(_encoder(), LogisticRegression()), self.weights_peer()
+        return lambda: model.fit(self.X, self.y, logisticregression__sample_weight=weights())
+
+    def predict(self) -> Job:
+        model: Any = self.fit()()
+        return partial(model.predict, self.X)
+
+    def predict_peer(self) -> Job:
+        model: Any = self.fit_peer()()
+        return partial(model.predict, self.X)
+
+    def score(self) -> Job:
+        return partial(evenodds.fairness_scorer(), self.fit()(), self.X, self.y, sensitive_features=self.A)
+
+    def score_peer(self) -> Job:
+        from fairlearn.metrics import equalized_odds_difference
+
+        predict = self.predict_peer()
+        return lambda: equalized_odds_difference(self.y, predict(), sensitive_features=self.A)
+
+    def equalize(self) -> Job:
+        model = evenodds.FairClassifier("boosting", "reweighing", equalize=True)
+        return partial(model.fit, self.X, self.y, sensitive_features=self.A)
+
+    def equalize_peer(self) -> Job:
+        from fairlearn.postprocessing import ThresholdOptimizer
+
+        model = ThresholdOptimizer(estimator=HistGradientBoostingClassifier(), constraints="equalized_odds")
+        X = self.X.astype(dict.fromkeys(self.X.select_dtypes("str"), "category"))
+        return partial(model.fit, X, self.y, sensitive_features=self.A)
+
+    def svm(self) -> Job:
+        return partial(evenodds.FairSVC().fit, self._numbers(), self.y, sensitive_features=self.A["sex"])
+
+    def svm_peer(self) -> Job:
+        exact = len(self.y) <= 20_000
+        model = SVC() if exact else make_pipeline(Nystroem(n_components=500, random_state=0), LinearSVC())
+        return partial(model.fit, self._numbers(), self.y)
+
+    def _numbers(self) -> Any:
+        return StandardScaler().fit_transform(self.X.select_dtypes("number"))
+
+
+def _encoder() -> Any:
+    return make_column_transformer(
+        (StandardScaler(), make_column_selector(dtype_include="number")),
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
+    )
+
+
+if __name__ == "__main__":
+    job = getattr(Calls(int(sys.argv[2])), sys.argv[1])()
+    first = seconds(job, 1)
+    print(seconds(job) if first < 1 else first)
