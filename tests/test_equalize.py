@@ -84,3 +84,16 @@ def test_the_gradient_is_the_objectives():
     point = rng.normal(size=3)
     expected = approx_fprime(point, lambda point: problem.evaluate(point, 0.2)[0], 1e-7)
     np.testing.assert_allclose(problem.evaluate(point, 0.2)[1], expected, atol=1e-5)
+
+
+def test_rates_agree_even_where_the_inputs_say_less_about_one_group():
+    def blurred(rows, seed):
+        X, y, group = population(rows, 2, seed)
+        noise = np.random.default_rng(seed + 10).normal(0, 1.5, rows)
+        return X.assign(skill=X["skill"] + noise * (group == 0)), y, group
+
+    (X, y, group), (new, new_y, new_group) = blurred(8000, 0), blurred(30_000, 1)
+    model = FairClassifier(treatment="reweighing", equalize=True).fit(X, y, sensitive_features=group)
+    metrics = audit(new_y, model.predict(new), sensitive_features=new_group).metrics
+    assert metrics["eo_gap"] < 0.06
+    assert metrics["balanced_accuracy"] > 0.55

@@ -1,7 +1,7 @@
 """A linear rule on top of a model's scores, trained until every group's error rates agree."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import linalg, optimize, sparse
@@ -11,19 +11,20 @@ from sklearn.tree import DecisionTreeClassifier
 from evenodds.arrays import Floats, Ints, Matrix
 from evenodds.groups import Cells
 from evenodds.metrics import ratio
-from evenodds.models.newton import margins, solve
+from evenodds.models.newton import solve
 
 PENALTY = 25.0  # accuracy given up per unit of a cell's squared distance from the common rate
 SOFTNESS = (0.3, 0.15)  # the width of a softened decision, in standard deviations of the log odds
 _STEPS = 15
 _HALF_TRUSTED = 50  # a cell of this many rows counts for half
-_HALF_MODELLED = 1000  # with this many rows of its rarer label, a group's labels count as much as their chances
+_HALF_MODELLED = 3000  # with this many rows of its rarer label, a group's labels count as much as their chances
 # How far, in log odds, a coefficient is expected to lie from zero.
-_COLUMN_SPREAD, _GROUP_SPREAD, _SLOPE_SPREAD, _FREE = 0.3, 1.5, 0.1, 10.0
-_CORRECTION = 0.5  # in the starting odds the columns only correct the scores, and get this share of their spread
+_CORRECTION_SPREAD, _COLUMN_SPREAD, _GROUP_SPREAD, _SLOPE_SPREAD, _FREE = 0.15, 0.6, 0.2, 0.1, 10.0
 _MOST_COLUMNS = 300
 _FEWEST_FILLED = 10
 _READ_ROWS, _READABLE = 200, 0.99
+
+_Parts: TypeAlias = list[tuple[Matrix, float]]  # blocks of columns, each with its coefficients' spread
 
 
 class Equalizer:
@@ -39,15 +40,15 @@ class Equalizer:
         filled = np.asarray((matrix != 0).sum(0)).ravel()
         commonest = np.argsort(-filled, kind="stable")[:_MOST_COLUMNS]
         self.columns = np.sort(commonest[filled[commonest] >= _FEWEST_FILLED])
-        columns = matrix[:, self.columns] * _COLUMN_SPREAD
-        self.start = solve(_joined(columns * _CORRECTION, _FREE * scores[:, None]), cells.labels, weights, 0.01)[0]
+        columns = matrix[:, self.columns]
+        self.start = _logistic([(columns, _CORRECTION_SPREAD), (scores[:, None], _FREE)], cells.labels, weights)
         self.reader = _group_reader(columns, cells)
         odds = self._starting_odds(columns, scores)
         self.center, self.spread = float(odds.mean()), float(odds.std()) + 1e-6
-        problem = _Problem.of(self._design(columns, odds), odds, cells, weights)
-        self.coefficients = problem.solve()
-        final = odds + problem.X @ self.coefficients
-        signed = final * (1 - 2 * cells.labels)
+        X, spreads = _scaled(self._design(columns, odds))
+        point = _Problem.of(X, odds, cells, weights).solve()
+        self.coefficients = spreads * point
+        signed = (odds + X @ point) * (1 - 2 * cells.labels)
         # Scaling moves no decision, and keeps the probabilities from being surer than the rule is right.
         self.scale = optimize.minimize_scalar(
             lambda scale: weights @ np.logaddexp(0, scale * signed), bounds=(0.05, 2), options={"xatol": 0.01}
@@ -56,20 +57,21 @@ class Equalizer:
 
     def log_odds(self, matrix: Matrix, scores: Floats) -> Floats:
         """Above zero for the favourable decision."""
-        columns = matrix[:, self.columns] * _COLUMN_SPREAD
-        odds = self._starting_odds(columns, scores)
-        return np.asarray(self.scale * (odds + self._design(columns, odds) @ self.coefficients))
+        columns = matrix[:, self.columns]
+        final, done = self._starting_odds(columns, scores), 0
+        for part, _ in self._design(columns, final):
+            final = final + part @ self.coefficients[done : (done := done + part.shape[1])]
+        return np.asarray(self.scale * final)
 
     def _starting_odds(self, columns: Matrix, scores: Floats) -> Floats:
-        return np.asarray(columns @ (_CORRECTION * self.start[:-2]) + _FREE * self.start[-2] * scores + self.start[-1])
+        return np.asarray(columns @ self.start[:-2] + self.start[-2] * scores + self.start[-1])
 
-    def _design(self, columns: Matrix, odds: Floats) -> Matrix:
-        parts = [columns, _FREE * np.column_stack([odds, np.ones(len(odds))])]
+    def _design(self, columns: Matrix, odds: Floats) -> _Parts:
+        parts = [(columns, _COLUMN_SPREAD), (np.column_stack([odds, np.ones(len(odds))]), _FREE)]
         if self.reader is not None:
-            slopes = (odds - self.center) / self.spread
-            groups = self.reader.predict(_for_tree(columns))
-            parts.append(_GROUP_SPREAD * _per_group(groups, self.reader.classes_.max() + 1, 1, slopes))
-        return _joined(*parts)
+            groups, slopes = self.reader.predict(_for_tree(columns)), (odds - self.center) / self.spread
+            parts.append((_per_group(groups, self.reader.classes_.max() + 1, 1, slopes), _GROUP_SPREAD))
+        return parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +137,14 @@ def _chances(odds: Floats, cells: Cells) -> Floats:
     """Each row's chance of the label 1, given its group too. Only training uses these."""
     centred = odds - odds.mean()
     by_group = _per_group(cells.groups.codes, len(cells.counts), 1, _SLOPE_SPREAD * centred)
-    X = _joined(by_group, _FREE * centred[:, None])
-    return np.asarray(np.clip(expit(margins(X, solve(X, cells.labels, None, 0.01)[0])), 1e-9, 1 - 1e-9))
+    fitted = _logistic([(by_group, 1.0), (centred[:, None], _FREE)], cells.labels, None)
+    return np.asarray(np.clip(expit(by_group @ fitted[:-2] + fitted[-2] * centred + fitted[-1]), 1e-9, 1 - 1e-9))
+
+
+def _logistic(parts: _Parts, labels: Ints, weights: Floats | None) -> Floats:
+    """The coefficients of the parts' columns, then the intercept."""
+    X, spreads = _scaled(parts)
+    return np.asarray(solve(X, labels, weights, 0.01)[0] * np.append(spreads, 1))
 
 
 def _group_reader(columns: Matrix, cells: Cells) -> DecisionTreeClassifier | None:
@@ -163,9 +171,10 @@ def _per_group(groups: Ints, count: int, first: Floats | float, second: Floats) 
     return sparse.csr_array((values, places, 2 * np.arange(len(groups) + 1)), shape=(len(groups), 2 * count))
 
 
-def _joined(*parts: Matrix) -> Matrix:
-    """Side by side, dense unless that would be mostly zeros."""
-    stored, size = sum(part.size for part in parts), sum(np.prod(part.shape) for part in parts)
-    if size <= 3 * stored:
-        return np.hstack([part.toarray() if sparse.issparse(part) else part for part in parts])
-    return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+def _scaled(parts: _Parts) -> tuple[Matrix, Floats]:
+    """The parts side by side, each times its spread so that one ridge serves them all; and each column's spread."""
+    spreads = np.concatenate([np.full(part.shape[1], spread) for part, spread in parts])
+    blocks = [part * spread for part, spread in parts]
+    if len(spreads) * blocks[0].shape[0] <= 3 * sum(block.size for block in blocks):
+        return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks]), spreads
+    return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr"), spreads
