@@ -7,9 +7,9 @@ import pandas as pd
 
 from evenodds import gate
 from evenodds.errors import InputError
-from evenodds.ingested import row_keys
 from evenodds.metrics import Outcomes
 from evenodds.shipped import decide
+from evenodds.split import row_keys
 from evenodds.tasks.results import Results
 from evenodds.tasks.tracking.registry import ModelVersion, Registry
 from evenodds.tasks.tracking.runs import PROFILE, ROW_WEIGHTS, Run, logged_run

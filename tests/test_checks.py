@@ -19,7 +19,9 @@ WOMEN, APPROVED = PEOPLE["sex"] == "Female", PEOPLE["approved"] == "yes"
 @pytest.fixture
 def validate(tmp_path, capsys, monkeypatch):
     """Gives the exit code, the message and the names of the failed checks."""
-    monkeypatch.setattr("evenodds.tasks.stages.record_failure", lambda *_: None)  # tested with the whole pipeline
+    # MLflow's part in a failure is tested with the whole pipeline.
+    monkeypatch.setattr("evenodds.tasks.stages.record_failure", lambda *_: None)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/unused.db")
 
     def run(table, ingest=None, **checks):
         table.to_csv(tmp_path / "a.csv", index=False)

@@ -45,7 +45,8 @@ def test_every_row_comes_back_with_its_own_values_label_and_group(ingest):
 
 
 def test_sensitive_columns_are_inputs_only_on_request(ingest):
-    assert "sex" not in ingest(PEOPLE).dataset("train").features
+    twice = pd.concat([PEOPLE, PEOPLE["sex"]], axis=1)
+    assert list(ingest(twice).dataset("train").features) == ["income", "hours", "job", "age"]
     assert "sex" in ingest(PEOPLE, sensitive_as_features=True).dataset("train").features
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evenodds.files import read_json
+from evenodds.tasks import ingest, validate
 from evenodds.workspace import Workspace
 from tests.samples import applicants
 from tests.workspaces import cli
@@ -26,7 +28,9 @@ def init(tmp_path, capsys):
 
 
 def passes_its_checks(root):
-    return [cli(root, f"stage {stage}") for stage in ("ingest", "validate")] == [0, 0]
+    for stage in (ingest, validate):
+        stage.run(Workspace(root))
+    return read_json(root / "data" / "validate" / "checks.json")["success"]
 
 
 def test_init_shows_what_it_read_and_writes_it_down(init, tmp_path):

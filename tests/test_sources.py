@@ -8,6 +8,7 @@ import os
 import threading
 import unicodedata
 import zipfile
+from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
@@ -171,6 +172,7 @@ def test_a_day_or_a_decimal_mark_is_never_guessed(tmp_path):
         ("a.csv", HEADER + "\n", "no rows"),
         ("a.csv", CSV[:-16], "data row 6 has 3 fields, and the header has 5. The file may be cut short"),
         ("a.csv", CSV.replace('"', ""), "data row 3 has 6 fields.*double quotes"),
+        ("a.csv", CSV.replace("01,no", '01,"no').replace('"Köln, Süd"', "Köln"), "quote before 'no' is never closed"),
         ("a.csv.gz", FILES["a.csv.gz"][:-20], "cut short"),
         ("a.parquet", FILES["a.parquet"][:-20], "cut short"),
         ("a.xlsx", FILES["a.xlsx"][:-200], "cut short"),
@@ -179,7 +181,7 @@ def test_a_day_or_a_decimal_mark_is_never_guessed(tmp_path):
         ("a.zip", zipped(a=CSV, b=CSV), "holds 2 tables"),
         ("a.csv", ",".join(f"c{i}" for i in range(2001)) + "\n" + "1," * 2000 + "1\n", "2,001 columns.*limit is 2,000"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_damaged_file_is_refused(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -197,6 +199,17 @@ def test_a_damaged_file_is_refused(tmp_path, name, content, message):
 def test_a_wrong_option_is_named(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         read_table(saved(tmp_path, CSV), options=options)
+
+
+def test_one_point_among_decimal_commas_leaves_a_column_of_numbers(tmp_path):
+    path = saved(tmp_path, "amount;age\n1,5;30\n2.5;31\n3,25;32\n")
+    assert typed(path)["amount"].tolist() == [1.5, 2.5, 3.25]
+
+
+def test_a_workbook_keeps_the_time_of_day_after_a_midnight(tmp_path):
+    moments = [date(2024, 1, 1), datetime(2024, 1, 2, 12, 30)]
+    path = saved(tmp_path, workbook(data=[["on", "age"], *([moment, 1] for moment in moments)]), "a.xlsx")
+    assert typed(path)["on"].tolist() == list(map(pd.Timestamp, moments))
 
 
 def test_names_are_made_distinct_and_nested_ones_flat(tmp_path):

@@ -18,9 +18,6 @@ from evenodds.files import read_json
 from evenodds.groups import Cells, Groups
 from evenodds.rules import pooled as pool_groups
 from evenodds.schema import Schema
-from evenodds.split import row_keys
-
-__all__ = ["Ingested", "Side", "row_keys"]
 
 FORMAT = 1
 KEY, GROUP, LABEL, IMAGE = RESERVED = ("__key__", "__group__", "__label__", "__image__")
@@ -36,7 +33,7 @@ class Ingested:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """Counts and names, with no table rows. docs/your-data.md lists its keys."""
+        """Counts and names, with no table rows. `summary.summarise` writes it."""
         if not (self.folder / "summary.json").is_file():
             raise InputError(f"{self.folder} holds no ingested data. Run `evenodds run`, or `dvc pull`.")
         summary: dict[str, Any] = read_json(self.folder / "summary.json")

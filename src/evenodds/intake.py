@@ -74,7 +74,8 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     if identifier == label:
         raise InputError(f"The column {label!r} is both the label and the id. Name another id, or none.")
     barred = {label, identifier, *(find_column(name, names) for name in settings.drop)}
-    barred.update(() if settings.sensitive_as_features else sensitive)
+    if not settings.sensitive_as_features:  # the reader calls a second sex column sex.1
+        barred.update(name for name in names if {name, re.sub(r"\.\d+$", "", name)}.intersection(sensitive))
     features = [image] if image else [name for name in names if name not in barred]
     if not features:
         raise InputError("No column is left for the model: each is the label, the id, sensitive or dropped.")

@@ -16,6 +16,7 @@ import pyarrow.csv
 from evenodds.errors import InputError
 from evenodds.sources.layout import find_header
 from evenodds.sources.options import ReadOptions
+from evenodds.values import quoted
 
 SAMPLE_ROWS = 200
 _BLOCK_BYTES = 1 << 22
@@ -52,6 +53,7 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
 
     with pa.input_stream(path) as stream:
         stream.read(above)
+        last = ""
         try:
             for batch in pyarrow.csv.open_csv(
                 stream,
@@ -59,11 +61,17 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
                 pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
                 pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=[""]),
             ):
+                last = batch.columns[-1][-1].as_py() or "" if len(batch) else last
                 yield pa.Table.from_batches([batch]).replace_schema_metadata({"delimiter": delimiter})
         except pa.ArrowInvalid as error:
             if ragged:
                 raise _ragged_error(name, ragged[0], delimiter) from None
             raise (UnicodeError() if "UTF8" in str(error) else error) from None
+    # Arrow lets a quote that is never closed run to the end of the file.
+    if last.endswith(("\n", "\r")) and delimiter in last:
+        raise InputError(
+            f"{name}: the quote before {quoted(last.splitlines()[0])} is never closed. Close or remove it."
+        )
 
 
 def _delimiter(lines: list[str]) -> str:

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import IO, Any
 
@@ -121,8 +122,14 @@ def _read_excel(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Tabl
     margin = tables[0].start[1] if tables[0].start else 0
     head = [list(map(cell_text, row[margin:])) for row in rows[: SAMPLE_ROWS + (options.skip or 0)]]
     names, start = find_header(name, head, options)
-    cells = ([None if row[i] == "" else row[i] for row in rows[start:]] for i in range(margin, margin + len(names)))
+    cells = ([_cell(row[i]) for row in rows[start:]] for i in range(margin, margin + len(names)))
     yield pa.table([as_arrow(column) for column in cells], names)
+
+
+def _cell(value: Any) -> Any:
+    if type(value) is date:  # after one of these, Arrow would cut the time of day from the column's other values
+        return datetime.combine(value, time())
+    return None if value == "" else value
 
 
 def _read_json(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:

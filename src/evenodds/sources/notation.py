@@ -3,6 +3,7 @@
 These belong to the file and not to the model's schema: a model trained on one export must read another.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,7 +54,7 @@ class Notation:
     def _decide(self, columns: dict[str, Arrow], delimiter: str) -> None:
         self.decided |= columns.keys()
         self.whole -= columns.keys()
-        shown: dict[str, set[str]] = {}
+        shown: dict[str, Counter[str]] = {}
         doubtful: dict[str, str] = {}
         for name, column in columns.items():
             sample = _sample(column.drop_null())
@@ -66,13 +67,14 @@ class Notation:
                     self.whole.add(name)
                     continue
                 point, comma = (matches(sample, _WRITTEN_WITH[mark]) for mark in ".,")
-                shown[name] = {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+                shown[name] = +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
                 if len(either := sample.filter(matches(sample, _EITHER))):
                     doubtful[name] = either[0].as_py()
         self.marks = self.marks.union(*shown.values())
         for name, own in shown.items():
-            marks = {self.options.decimal} if self.options.decimal else own or self.marks
-            if marks == {","}:
+            marks = {self.options.decimal} if self.options.decimal else set(own) or self.marks
+            # Among many 1,5 a lone 2.5 is a slip that reads one way only.
+            if marks == {","} or (len(marks) > 1 and name not in doubtful and own[","] > own["."]):
                 self.commas.add(name)
             elif len(marks) != 1 and name in doubtful and (marks or _could_be_either(doubtful[name], delimiter)):
                 raise InputError(
