@@ -1,6 +1,6 @@
 """FairSVC beside scikit-learn's SVC and a dense QP, and at a million rows.
 
-python -m benchmarks.svm [compas] [adult] [million]      (COMPAS needs its file: see docs/svm.md)
+python -m benchmarks.svm [compas] [adult] [million]      (COMPAS needs its file: see docs/datasets.md)
 """
 
 import multiprocessing
@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from cvxopt import matrix, solvers, spmatrix
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
@@ -17,34 +18,38 @@ from sklearn.svm import SVC
 from benchmarks.timing import print_target, seconds
 from evenodds import FairSVC
 from evenodds.arrays import Floats
-from evenodds.dataset import Dataset
 from evenodds.datasets import RECIPES, load_dataset
 from evenodds.encoding import Encoder
 from evenodds.groups import Cells
 from evenodds.models.svm.kernels import dense
 
 
-def encoded(data: Dataset, encoder: Encoder) -> Floats:
-    return dense(encoder.expand(encoder.code(data.features)))
+def encoded(table: pd.DataFrame, encoder: Encoder) -> Floats:
+    return dense(encoder.expand(encoder.code(table)))
 
 
 def compas() -> None:
-    """With the charge's description, whose one-hot columns slow SVC down, and without."""
+    """Without the charge's description, SVC is quicker and many rows repeat. With noise added, none does."""
+    rng = np.random.default_rng(0)
     data = load_dataset("compas-mt")
-    data = data.take(np.random.default_rng(0).permutation(len(data))[:4320])
+    data = data.take(rng.permutation(len(data))[:4320])
     y, groups = data.cells.labels, data.cells.groups
-    for rows in (data, Dataset(data.features.drop(columns="c_charge_desc"), data.cells)):
-        X = encoded(rows, Encoder().fit(rows.features))
+    whole, narrow = (
+        encoded(table, Encoder().fit(table)) for table in (data.features, data.features.drop(columns="c_charge_desc"))
+    )
+    FairSVC().fit(narrow[:100], y[:100])  # Numba compiles once after an install
+    forms = {"all columns": whole, "few columns, no repeats": narrow + rng.normal(0, 0.01, narrow.shape)}
+    for form, X in {**forms, "few columns": narrow}.items():
         plain = seconds(partial(SVC().fit, X, y))
         for constraint in ("eo", "both", "mt"):
             model = FairSVC(constraint)
             ours = seconds(partial(model.fit, X, y, sensitive_features=groups))
-            name = f"COMPAS, {X.shape[1]} columns, {constraint}: time over SVC's"
+            name = f"COMPAS, {form}, {constraint}: time over SVC's"
             print_target(name, f"{ours / plain:.2f}× ({ours:.2f} s, {plain:.2f} s)", "at most 2×", ours <= 2 * plain)
     objectives: list[float] = []
     theirs = seconds(lambda: objectives.append(dense_qp(X, data.cells, model)), 1)
     measured = f"{theirs / ours:.0f}× ({theirs:.1f} s)"
-    print_target(f"COMPAS, {X.shape[1]} columns, mt: speed over cvxopt", measured, "10× or more", theirs >= 10 * ours)
+    print_target(f"COMPAS, {form}, mt: speed over cvxopt", measured, "10× or more", theirs >= 10 * ours)
     difference = abs(model.objective_ / objectives[0] - 1)
     print_target("The two objectives' relative difference", f"{difference:.0e}", "under 1e-4", difference < 1e-4)
 
@@ -77,7 +82,7 @@ def adult() -> None:
     data, split = load_dataset("adult-mt"), -RECIPES["adult-mt"].test_rows
     train, test = data.take(slice(split)), data.take(slice(split, None))
     encoder = Encoder().fit(train.features)
-    X, y, held_out = encoded(train, encoder), train.cells.labels, encoded(test, encoder)
+    X, y, held_out = encoded(train.features, encoder), train.cells.labels, encoded(test.features, encoder)
     svc = SVC()
     plain = seconds(partial(svc.fit, X, y), 1)
     goal = svc.score(held_out, test.cells.labels)
@@ -95,7 +100,7 @@ def fit_resampled(rows: int) -> tuple[float, float]:
     """Seconds and the process's peak gigabytes, for Adult's rows drawn with noise so that none repeats."""
     data, rng = load_dataset("adult-mt"), np.random.default_rng(0)
     picks = rng.integers(len(data), size=rows)
-    X, cells = encoded(data, Encoder().fit(data.features))[picks], data.cells.take(picks)
+    X, cells = encoded(data.features, Encoder().fit(data.features))[picks], data.cells.take(picks)
     X[:, 0] += rng.normal(0, 0.1, rows)
     taken = seconds(partial(FairSVC("mt").fit, X, cells.labels, sensitive_features=cells.groups), 1)
     return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9

@@ -16,7 +16,7 @@ from evenodds import FairClassifier, FairSVC, InputError
 from evenodds.groups import Cells, Groups
 from evenodds.models.svm import estimator
 from evenodds.models.svm.calibration import probabilities
-from evenodds.models.svm.search import deal_folds
+from evenodds.models.svm.search import Trial, deal_folds, fairest
 from tests.samples import applicants
 
 
@@ -47,6 +47,15 @@ def test_the_order_is_chosen_to_lower_dfpr_and_can_be_set():
     for order in (["b", "a"], ["group=b", "group=a"]):
         other = FairSVC(order=order).fit(X, y, sensitive_features=a)
         np.testing.assert_allclose(other.decision_function(X), plain.decision_function(X))
+
+
+def test_one_decision_for_everyone_never_wins_by_its_dfpr_of_zero():
+    rng = np.random.default_rng(0)
+    a = rng.integers(2, size=600)
+    X = rng.normal(size=(600, 1)) + a[:, None]
+    y = X[:, 0] + 0.5 * rng.normal(size=600) > 1.2
+    assert not FairSVC(kernel="linear", order=[0, 1]).fit(X, y, sensitive_features=a).predict(X).any()
+    assert FairSVC(kernel="linear").fit(X, y, sensitive_features=a).score(X, y) > 0.85
 
 
 def test_intersections_are_ordered_by_their_values():
@@ -83,6 +92,24 @@ def test_cross_validation_equals_separate_fits_and_builds_a_kernel_for_each_gamm
     accurate = trials.loc[trials.query("rho == 0.1")["accuracy"].idxmax()]
     swept = trials[(trials["C"] == accurate["C"]) & (trials["gamma"] == accurate["gamma"])]
     assert model.best_params_ == swept.loc[swept["dfpr"].idxmin(), ["C", "gamma", "rho"]].to_dict()
+
+
+@pytest.mark.parametrize(("slack", "rho"), [(None, 0.3), (0.5, 0.3), (0.02, 0.2), (0, 0.1)])
+def test_the_search_keeps_within_its_slack_and_passes_over_a_collapsed_model(slack, rho):
+    scores = {0.1: (0.8, 0.8, 0.2), 0.2: (0.79, 0.78, 0.1), 0.3: (0.75, 0.7, 0.05), 0.4: (0.7, 0.5, 0)}
+    trials = [Trial(1, 1, rho, *score) for rho, score in scores.items()]
+    assert fairest(trials, trials[0], slack).rho == rho
+
+
+def test_a_slack_lets_dfpr_choose_gamma():
+    X, y, a = unequal(300)
+    paper, traded = (
+        FairSVC(gamma=[0.1, 0.3, 1, 3], folds=2, accuracy_slack=slack).fit(X, y, sensitive_features=a)
+        for slack in (None, 0.1)
+    )
+    trials = pd.DataFrame(paper.cv_results_).set_index("gamma")
+    within = trials[trials["accuracy"] >= trials["accuracy"].max() - 0.1]
+    assert traded.gamma_ == within["dfpr"].idxmin() != trials["accuracy"].idxmax() == paper.gamma_
 
 
 @pytest.mark.parametrize("options", [{}, {"C": 100, "gamma": 3.0}, {"kernel": "linear"}])
@@ -156,6 +183,7 @@ def test_constraints_that_contradict_each_other_are_named():
         ({"rho": [0.1, -0.1]}, "from 0 to 1"),
         ({"C": []}, "positive number"),
         ({"gamma": float("nan")}, "positive number"),
+        ({"accuracy_slack": 2}, "None, or from 0 to 1"),
         ({"epsilon": -1}, "0 or more"),
         ({"order": "a"}, "list of the groups"),
         ({"order": ["a", "c"]}, "Unknown group in order 'c'"),

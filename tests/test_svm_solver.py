@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from cvxopt import matrix, solvers
 from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from evenodds import FairSVC, InputError, sample_weights
-from evenodds.models.svm import bases
+from evenodds.models.svm import bases, centers
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 GAMMA = 0.2
@@ -43,6 +44,7 @@ def qp_objective(K, y, costs, contrasts, floors):
         matrix(0.0),
         options={"show_progress": False, "reltol": 1e-9, "abstol": 1e-9},
     )
+    assert solution["status"] == "optimal"
     return -solution["primal objective"]
 
 
@@ -70,8 +72,8 @@ def test_the_optimum_is_that_of_a_general_qp_solver(kernel, constraint, groups, 
             floors += [-0.01, -0.01]
     assert all(contrast @ margins >= floor - 1e-6 for contrast, floor in zip(contrasts, floors, strict=True))
 
-    w, centers = model.margin_.coefficients, model.margin_.centers
-    norm = w @ w if kernel == "linear" else w @ pairwise_kernels(centers, metric="rbf", gamma=GAMMA) @ w
+    w, support = model.margin_.coefficients, model.margin_.centers
+    norm = w @ w if kernel == "linear" else w @ pairwise_kernels(support, metric="rbf", gamma=GAMMA) @ w
     reached = norm / 2 + C * weights @ np.maximum(1 - (2 * y - 1) * margins, 0)
     K = pairwise_kernels(X, metric=kernel, filter_params=True, gamma=GAMMA)
     assert reached == pytest.approx(qp_objective(K, y, C * weights, contrasts, floors), abs=1e-4)
@@ -108,7 +110,7 @@ def test_the_approximation_is_close_to_the_exact_model_and_meets_the_constraints
         for solver in ("exact", "nystroem")
     )
     assert exact.objective_ <= approximate.objective_ <= 1.02 * exact.objective_
-    assert (exact.predict(X) == approximate.predict(X)).mean() > 0.99
+    assert (exact.predict(X) == approximate.predict(X)).mean() > 0.98
     margins = approximate.decision_function(X)
     assert np.diff(cell_shares(y, a, 1, 0) @ margins) == pytest.approx(0.3, abs=1e-6)
     assert np.diff(cell_shares(y, a, 1, 1) @ margins) == pytest.approx(0, abs=1e-6)
@@ -119,6 +121,25 @@ def test_many_rows_are_approximated_and_the_same_seed_gives_the_same_model():
     first, second = (FairSVC(n_components=40).fit(X, y, sensitive_features=a) for _ in range(2))
     assert (first.solver_, len(first.margin_.centers)) == ("nystroem", 40)
     np.testing.assert_array_equal(first.decision_function(X), second.decision_function(X))
+
+
+def test_centers_near_the_boundary_reach_a_lower_objective(monkeypatch):
+    X, y = make_classification(4000, n_informative=8, weights=[0.95], random_state=0)
+    near = FairSVC(None, solver="nystroem", n_components=100).fit(X, y).objective_
+    monkeypatch.setattr(centers, "_FAR_SHARE", 1)
+    assert near < 0.98 * FairSVC(None, solver="nystroem", n_components=100).fit(X, y).objective_
+
+
+def test_features_that_would_not_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(bases, "_MOST_FEATURE_CELLS", 24_000)
+    with pytest.raises(InputError, match="Set n_components to 100 or less"):
+        FairSVC(solver="nystroem").fit(*sample()[:2])
+
+
+@pytest.mark.parametrize("constraint", [None, "mt", "both"])
+def test_the_start_leaves_the_exact_solver_few_newton_steps(constraint):
+    X, y, a = sample(1000)
+    assert FairSVC(constraint, 0.4, order=[1, 0]).fit(X, y, sensitive_features=a).n_iter_ < 15  # from zero, about 40
 
 
 def test_too_many_rows_for_the_exact_solver_are_refused():

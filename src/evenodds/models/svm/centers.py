@@ -15,7 +15,7 @@ _CLUSTERED_ROWS = 10_000
 _PILOT_ROWS_PER_CLASS = 2_000
 _PILOT_CENTERS = 100
 _NEAR = 1.1  # a signed margin below this makes a likely support vector
-_FAR_SHARE = 0.1  # the pilot can be wrong, so some of the other rows are covered too
+_FAR_SHARE = 0.2  # the pilot can be wrong, and a constraint also moves the far rows
 
 
 def choose_centers(

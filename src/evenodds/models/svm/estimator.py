@@ -46,6 +46,8 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         "mt" when `fit` is given two or more groups, and None otherwise.
     rho, C, gamma : a value, or a list to choose from by cross-validation over `folds`. `rho` is from 0 to 1.
         `gamma` may be "scale" or "auto", as in scikit-learn's SVC.
+    accuracy_slack : the cross-validated accuracy that may be given up for a lower DFPR. With None, as in the paper,
+        C and gamma are chosen for accuracy alone and rho for DFPR alone.
     order : the groups, from the highest mean margin to the lowest. "auto" takes the order of lowest training DFPR.
     kernel : "rbf" or "linear".
     solver : for the RBF kernel, "exact", or "nystroem" with `n_components` centers. "auto" is exact up to 8,000 rows.
@@ -74,6 +76,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         solver: str = "auto",
         n_components: int = 500,
         folds: int = 5,
+        accuracy_slack: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.constraint = constraint
@@ -86,6 +89,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         self.solver = solver
         self.n_components = n_components
         self.folds = folds
+        self.accuracy_slack = accuracy_slack
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
@@ -115,7 +119,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         self.cv_results_: list[dict[str, float]] = []
         if searched := [name for name, values in grid.items() if len(values) > 1]:
             folds = deal_folds(rows.cells, self.folds, rng)
-            best, trials = search(basis_for, rows, constraint, folds, costs, gammas, rhos)
+            best, trials = search(basis_for, rows, constraint, folds, costs, gammas, rhos, self.accuracy_slack)
             self.C_, self.gamma_, self.rho_ = best.C, best.gamma, best.rho
             self.best_params_ = {name: getattr(best, name) for name in searched}
             self.cv_results_ = [asdict(trial) for trial in trials]
@@ -174,6 +178,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
                 lambda v: isinstance(v, Integral) and 1 <= v <= _MOST_COMPONENTS,
                 f"a whole number from 1 to {_MOST_COMPONENTS:,}",
             ),
+            "accuracy_slack": (lambda v: v is None or (isinstance(v, Real) and 0 <= v < 1), "None, or from 0 to 1"),
             "folds": (lambda v: isinstance(v, Integral) and v >= 2, "a whole number, 2 or more"),
         }
         for name, (allowed, wanted) in rules.items():

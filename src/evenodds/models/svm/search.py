@@ -44,8 +44,12 @@ def search(
     costs: list[float],
     gammas: list[float],
     rhos: list[float],
+    slack: float | None,
 ) -> tuple[Trial, list[Trial]]:
-    """The chosen trial and all trials: first C and γ for accuracy at the smallest ρ, then ρ for the lowest DFPR."""
+    """The chosen trial and all trials: first C and γ at the smallest ρ, then ρ for the lowest DFPR.
+
+    C and γ are the most accurate or, with a `slack`, those of lowest DFPR within that much of the best accuracy.
+    """
     held, positive = folds >= 0, rows.cells.labels == 1
 
     def trials(gamma: float, settings: list[tuple[float, float]]) -> list[Trial]:
@@ -70,7 +74,18 @@ def search(
         ]
 
     tried = [trial for gamma in gammas for trial in trials(gamma, [(C, rhos[0]) for C in costs])]
-    best = max(tried, key=lambda trial: trial.accuracy)
+    accurate = max(tried, key=lambda trial: trial.accuracy)
+    best = accurate if slack is None else fairest(tried, accurate, slack)
     swept = trials(best.gamma, [(best.C, rho) for rho in rhos[1:]]) if len(rhos) > 1 else []
-    useful = [trial for trial in swept if not collapsed(trial.balanced_accuracy, best.balanced_accuracy)]
-    return min([best, *useful], key=lambda trial: (trial.dfpr, -trial.accuracy)), tried + swept
+    return fairest([best, *swept], accurate, slack), tried + swept
+
+
+def fairest(trials: list[Trial], accurate: Trial, slack: float | None) -> Trial:
+    """The trial of lowest DFPR among those that have not collapsed and are within `slack` of the most accurate."""
+    allowed = [
+        trial
+        for trial in trials
+        if (slack is None or trial.accuracy >= accurate.accuracy - slack)
+        and (trial is accurate or not collapsed(trial.balanced_accuracy, accurate.balanced_accuracy))
+    ]
+    return min(allowed, key=lambda trial: (trial.dfpr, -trial.accuracy))
