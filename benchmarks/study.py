@@ -1,14 +1,12 @@
 """Times the default study, and compares its medians with those that the FairBalance paper publishes."""
 
 import argparse
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.timing import print_target, seconds
+from benchmarks.timing import print_target
+from benchmarks.workspaces import run, scratch
 
 KEYS = ["dataset", "treatment", "split", "metric"]
 
@@ -24,17 +22,7 @@ def compared(results: Path, published: Path) -> pd.DataFrame:
     return both
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("published", type=Path, help="a CSV with dataset, treatment, split, metric, median and iqr")
-    parser.add_argument("--results", type=Path, help="compare this results.csv, and run no study")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        if args.results is None:
-            command = [sys.executable, "-m", "evenodds", "study", "--out", folder]
-            taken = seconds(lambda: subprocess.run(command, check=True, cwd=folder), repeats=1)
-            print_target("The default study, 2,400 fits", f"{taken:.0f} s", "about 180 s", taken <= 180)
-        both = compared(args.results or Path(folder) / "results.csv", args.published)
+def print_agreement(both: pd.DataFrame) -> None:
     close = both["close"]
     measured = f"{close.sum()} of {len(close)} ({close.mean():.1%})"
     print_target("Published medians within 0.01 + 0.75 × IQR", measured, "95%", close.mean() >= 0.95)
@@ -42,6 +30,22 @@ def main() -> None:
     print("Every miss, then the five nearest to one. `used` is the share of the allowed distance.")
     furthest = both.sort_values("used", ascending=False, na_position="first").head((~close).sum() + 5)
     print(furthest[[*KEYS, "median", "iqr", "ours", "used"]].round(3).to_string(index=False))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("published", type=Path, nargs="?", help="a CSV of dataset,treatment,split,metric,median,iqr")
+    parser.add_argument("--results", type=Path, help="compare this results.csv, and run no study")
+    args = parser.parse_args()
+    if args.results and not args.published:
+        parser.error("--results needs the published medians to compare with")
+    with scratch() as folder:
+        if args.results is None:
+            cost = run(folder, "evenodds study --out study")
+            measured = f"{cost.seconds:.0f} s, {cost.megabytes:.0f} MB"
+            print_target("The default study, 2,400 fits, from a cold start", measured, "180 s", cost.seconds <= 180)
+        if args.published:
+            print_agreement(compared(args.results or folder / "study" / "results.csv", args.published))
 
 
 if __name__ == "__main__":

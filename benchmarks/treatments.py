@@ -50,13 +50,16 @@ def usual_way(data: Dataset, sensitive: pd.DataFrame) -> None:
 
 
 def weighted_fits() -> None:
+    """The three weightings share one split and its encoding, as a study's ten treatments do."""
     arms = tuple(Arm(name, treatment=name) for name in WEIGHTINGS)
     for name in PRESET.datasets:
         data = load_dataset(name)
         sensitive = data.features[list(data.cells.groups.attributes)]
         ours = seconds(partial(run_trial, data, Trial(name, 0, arms)), 7) / len(arms)
         theirs = seconds(partial(usual_way, data, sensitive)) / len(arms)
-        measured = f"{theirs / ours:.1f}× ({ours * 1000:.1f} ms against {theirs * 1000:.0f} ms)"
+        alone = seconds(partial(run_trial, data, Trial(name, 0, arms[1:2])), 7)
+        times = f"{ours * 1000:.1f} ms against {theirs * 1000:.0f} ms"
+        measured = f"{theirs / ours:.1f}× ({times}; {theirs / alone:.1f}× with a split of its own)"
         print_target(f"A weighted fit with its metrics, {name}", measured, "10× faster", theirs >= 10 * ours)
 
 

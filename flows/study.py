@@ -24,12 +24,13 @@ _task = task(cache_policy=NO_CACHE, persist_result=False)
 def study(out: Path, request: Request, jobs: int | None = None, cluster: str | None = None) -> tuple[Results, str]:
     """Run or resume a study in `out`, on local processes or a Dask cluster. Gives the results and MLflow's link."""
     workers = partial(cluster_workers, cluster) if cluster else partial(local_workers, jobs)
-    with open_ledger(out) as ledger, tempfile.TemporaryDirectory() as scratch:
-        ledger.refuse_others(ALWAYS_WRITTEN)
+    with tempfile.TemporaryDirectory() as scratch:
         subjects = [
             retried(f"load {name}", steps.load, ATTENDED)(name, request, Path(scratch)) for name in request.names
         ]
-        results = _task(steps.fit)(subjects, ledger, workers)
         facts = steps.facts(request, subjects)
-        _task(publish)(results, request.design, facts, ledger)
-        return results, retried("log", steps.log, ATTENDED)(results, request.preset, facts, ledger)
+        with open_ledger(out) as ledger:
+            ledger.refuse_others(ALWAYS_WRITTEN)
+            results = _task(steps.fit)(subjects, ledger, workers)
+            _task(publish)(results, request.design, facts, ledger)
+            return results, retried("log", steps.log, ATTENDED)(results, request.preset, facts, ledger)

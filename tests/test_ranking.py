@@ -1,6 +1,6 @@
 import numpy as np
 
-from evenodds.ranking import rank
+from evenodds.ranking import FEWEST_TO_RANK, rank
 
 SPREAD = np.linspace(0, 1, 30)
 
@@ -21,7 +21,9 @@ def test_a_significant_but_small_effect_shares_the_rank():
 
 
 def test_a_large_effect_on_too_few_repeats_shares_the_rank():
-    assert rank({"a": [0, 1], "b": [5, 6]}) == {"a": 0, "b": 0}
+    low = np.arange(FEWEST_TO_RANK)
+    assert rank({"a": low[1:], "b": low[1:] + 9}) == {"a": 0, "b": 0}
+    assert rank({"a": low, "b": low + 9}) == {"a": 0, "b": 1}
 
 
 def test_ties_and_missing_values():

@@ -8,10 +8,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
 from evenodds import FairClassifier, InputError
+from evenodds.config import Candidate
 from evenodds.dataset import Dataset
 from evenodds.groups import Cells, Groups
 from evenodds.treatments import neighbours, smote
 from evenodds.treatments.training import TrainingSet
+from evenodds.workspace import Workspace
 from tests.samples import applicants
 
 NUMBERS = ["income", "hours"]
@@ -149,6 +151,14 @@ def test_a_large_cell_is_searched_in_parts_and_still_finds_most_neighbours(form,
     assert (nearest == NearestNeighbors(n_neighbors=2).fit(X).kneighbors()[1]).mean() > 0.85
 
 
+@pytest.mark.parametrize("treatment", ["fair-smote", "fairway+fairbalance", "fair-situation"])
+def test_images_are_refused_in_the_api_and_in_settings(table, treatment):
+    with pytest.raises(InputError, match="not on images"):
+        FairClassifier("vgg16", treatment).fit(table[["job"]], table["label"], sensitive_features=table["sex"])
+    with pytest.raises(ValueError, match="not on images"):
+        Candidate(model="vgg16", treatment=treatment)
+
+
 def test_a_chain_weights_the_rows_that_are_left(table):
     training = training_set(table, NUMBERS, ["sex"])
     chained = training.treat("fair-smote+fairway+fairbalance")
@@ -172,3 +182,24 @@ def test_chains_train_through_the_api(table, treatment, model):
     X = table[[*NUMBERS, "job"]]
     fitted = FairClassifier(model, treatment).fit(X, table["approved"], sensitive_features=table[["sex", "job"]])
     assert (fitted.predict(X) == table["approved"]).mean() > 0.75
+
+
+def test_the_pipeline_trains_a_chain_as_the_api_does(tmp_path):
+    from evenodds.tasks import ingest, train, weight
+
+    chain = "fair-smote+fairway+fairbalance"
+    applicants(1200).to_csv(tmp_path / "loans.csv", index=False)
+    (tmp_path / "params.yaml").write_text(
+        "ingest: {source: loans.csv, label: approved, sensitive: [job]}\n"
+        f"train: {{candidates: {{chain: {{treatment: {chain}}}}}}}"
+    )
+    workspace = Workspace(tmp_path)
+    ingested = ingest.ingest_into(workspace.settings.ingest, tmp_path, workspace.output("ingest"))
+    weight.run(workspace)
+    train.run(workspace)
+    rows, test = ingested.dataset("train"), ingested.dataset("test")
+    model = FairClassifier("logistic", chain).fit(
+        rows.features, rows.cells.labels, sensitive_features=rows.cells.groups
+    )
+    scores = np.load(workspace.output("train") / "chain.npz")["test"]
+    np.testing.assert_allclose(scores, model.predict_proba(test.features)[:, 1], atol=1e-6)

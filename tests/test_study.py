@@ -39,6 +39,11 @@ def german():
     return load_dataset("german")
 
 
+@pytest.fixture(scope="module")
+def unbroken(german, tmp_path_factory):
+    return run(tmp_path_factory.mktemp("unbroken"), Subject("german", german, ARMS, 30))[0]
+
+
 def run(folder, *subjects):
     """A study in this process, and the number of fits that it found finished."""
     counts = []
@@ -82,9 +87,11 @@ def test_models_treatments_and_equalizing_multiply():
         ("--repeats 0", "--repeats must be"),
         ("--seed -1", "--seed must be"),
         ("--jobs 0", "--jobs must be"),
+        ("--datasets workspace", "is not a workspace"),
     ],
 )
-def test_bad_options_are_refused_before_anything_is_written(options, words, tmp_path, capsys):
+def test_bad_options_are_refused_before_anything_is_written(options, words, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert dispatch(["study", "--out", str(tmp_path / "out"), *options.split()]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
@@ -119,6 +126,21 @@ def test_an_arms_result_does_not_depend_on_the_others(german):
     assert [record["test"] for record in together] == [record["test"] for record in alone]
 
 
+@pytest.mark.parametrize(
+    ("treatment", "accuracy", "smaod"),
+    [
+        ("none", (0.76, 0.03), (0.18, 0.07)),
+        ("fairbalance", (0.72, 0.04), (0.09, 0.06)),
+        ("fair-smote", (0.71, 0.04), (0.11, 0.06)),
+        ("fairway", (0.74, 0.03), (0.13, 0.09)),
+    ],
+)
+def test_german_agrees_with_the_papers_tables_viii_and_xvi(unbroken, treatment, accuracy, smaod):
+    repeats = unbroken.metrics.query("split == 'test' and treatment == @treatment")
+    for metric, (median, iqr) in {"accuracy": accuracy, "smaod": smaod}.items():
+        assert repeats[metric].median() == pytest.approx(median, abs=0.01 + 0.75 * iqr)
+
+
 def test_a_worker_with_other_code_refuses(german):
     with pytest.raises(InputError, match="same version"):
         run_in_worker(german, Trial("german", 0, ARMS), "another fingerprint")
@@ -146,6 +168,7 @@ def test_a_small_cell_costs_one_result_and_the_page_says_why(tmp_path):
         publish(results, PRESET, {}, ledger)
     page = (tmp_path / "study.html").read_text()
     assert "site=a&lt;i&gt;$x^$&lt;/i&gt;&#39; has 2 with the positive label" in page
+    assert "Ranks need at least 4 repeats" in page and "r0:" not in page.partition("<body>")[2]
     assert set(pd.read_csv(tmp_path / "rq3-loans.csv").iloc[2]) == {"fair-smote", "missing"}
     assert pd.read_csv(tmp_path / "groups.csv")["group"].str.startswith("'=").all()
 
@@ -162,9 +185,9 @@ def test_a_gap_that_cannot_be_measured_is_missing_with_its_group(german, tmp_pat
     assert group_sizes(results.groups).to_numpy().tolist()[1] == ["loans", "site=rare", 21, 0.048]
 
 
-def test_each_question_gets_its_own_data_sets_and_treatments(german, tmp_path):
-    results, _ = run(tmp_path, *(Subject(name, german, ARMS, 5) for name in ("a", "b", "faces")))
-    sections = PRESET.sections(replace(results, images=("faces",)))
+def test_each_question_gets_its_own_data_sets_and_treatments(unbroken):
+    metrics = pd.concat([unbroken.metrics.assign(dataset=name) for name in ("a", "b", "faces")], ignore_index=True)
+    sections = PRESET.sections(replace(unbroken, metrics=metrics, images=("faces",)))
     tables = {name: table for section in sections for name, table in section.tables.items()}
     assert " ".join(tables) == "rq1 rq2 rq3-best rq3-a rq3-b rq4-best rq4-a rq4-b rq5-faces"
     assert tables["rq4-a"]["treatment"].tolist() == ["none", "fairbalance", "fairway"]
@@ -197,24 +220,23 @@ def test_a_study_replaces_its_own_files_and_nobody_elses(tmp_path):
     assert [path.name for path in tmp_path.glob("*.csv")] == ["mine.csv"]
 
 
-def test_a_killed_study_resumes_and_writes_everything(prefect_api, german, tmp_path, monkeypatch, capsys):
+def test_a_killed_study_resumes_and_writes_everything(prefect_api, unbroken, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     out, treatments = tmp_path / "out", ",".join(arm.name for arm in ARMS)
-    options = ["study", "--datasets", "german", "--treatments", treatments, "--repeats", "25", "--out", "out"]
+    options = ["study", "--datasets", "german", "--treatments", treatments, "--repeats", "30", "--out", "out"]
     first = subprocess.Popen([sys.executable, "-m", "evenodds", *options, "--jobs", "2"], start_new_session=True)
     while first.poll() is None and not finished_fits(out):
         time.sleep(0.01)
     os.killpg(first.pid, signal.SIGKILL)
     first.wait()
     finished = finished_fits(out)
-    assert 0 < finished < 100
+    assert 0 < finished < 120
     (out / "private.csv").write_text("not for MLflow")
 
     assert dispatch([*options, "--jobs", "1"]) == 0
-    assert f"{finished} already finished, {100 - finished} to do" in capsys.readouterr().err
+    assert f"{finished} already finished, {120 - finished} to do" in capsys.readouterr().err
     results = pd.read_csv(out / "results.csv")
     assert list(results)[: 4 + len(METRICS)] == ["dataset", "treatment", "repeat", "split", *METRICS]
-    unbroken, _ = run(tmp_path / "unbroken", Subject("german", german, ARMS, 25))
     pd.testing.assert_frame_equal(results[list(METRICS)], unbroken.metrics[list(METRICS)], check_exact=True)
     smaod = pd.read_csv(out / "ranks.csv").query("metric == 'smaod'").set_index("treatment")["rank"]
     assert smaod["fairbalance"] == 0 < smaod["none"]

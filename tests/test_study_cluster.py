@@ -1,9 +1,11 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -13,7 +15,7 @@ from evenodds.datasets import load_dataset
 from evenodds.errors import InputError, PassingError
 from evenodds.flows import cluster
 from evenodds.study.fairbalance import PRESET
-from evenodds.study.ledger import Ledger, open_ledger
+from evenodds.study.ledger import open_ledger
 from evenodds.study.running import complete, local_workers
 from evenodds.study.subject import Subject
 from evenodds.study.trial import Trial
@@ -43,35 +45,43 @@ def dask(tmp_path):
         address = json.loads(found.read_text())["address"]
         for name in ("first", "second"):
             start(name, "worker", address, "--no-nanny", "--nthreads", "1", "--name", name)
-        yield address, dict(zip(("first", "second"), processes[1:], strict=True))
+        yield address, processes[1:]
     finally:
         for process in processes:
             process.kill()
             process.wait()
 
 
+def killer(token):
+    """Kills the first worker to start a third trial. A local class is pickled whole, so workers need not import it."""
+
+    class Killer(distributed.WorkerPlugin):
+        started = 0
+
+        def transition(self, key, start, finish, **_):
+            self.started += finish == "executing" and key.startswith("run_in_worker")
+            if self.started == 3:
+                with suppress(FileExistsError):
+                    token.touch(exist_ok=False)
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+    return Killer()
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(dask, prefect_api, tmp_path, monkeypatch):
     (address, workers), german = dask, load_dataset("german")
     monkeypatch.chdir(tmp_path)
-    with distributed.Client(address, set_as_default=False) as watcher, monkeypatch.context() as patch:
+    with distributed.Client(address, set_as_default=False) as watcher:
         watcher.wait_for_workers(2, timeout=120)
-        add, killed = Ledger.add, []
-
-        def kill_a_busy_worker(ledger, records):
-            if not killed:
-                killed.append(next(worker for worker, tasks in watcher.processing().items() if tasks))
-                workers[watcher.scheduler_info()["workers"][killed[0]]["name"]].kill()
-            add(ledger, records)
-
-        patch.setattr(Ledger, "add", kill_a_busy_worker)
-        assert dispatch(["study", "--datasets", "german", "--repeats", "12", "--cluster", address]) == 0
+        watcher.register_plugin(killer(tmp_path / "killed"))
+        assert dispatch(["study", "--datasets", "german", "--repeats", "6", "--cluster", address]) == 0
         assert len(watcher.nthreads()) == 1
-        for worker in workers.values():
+        for worker in workers:
             worker.kill()
-        patch.setattr(cluster, "_WORKER_WAIT_SECONDS", 0.3)
+        monkeypatch.setattr(cluster, "_WORKER_WAIT_SECONDS", 0.3)
         with pytest.raises(PassingError, match="Run the command again to resume"):
             list(cluster.cluster_workers(address, {"german": german}, [Trial("german", 0, PRESET.arms)]))
-    subjects = [Subject("german", german, PRESET.arms, 12)]
+    subjects = [Subject("german", german, PRESET.arms, 6)]
     with open_ledger(tmp_path / "local") as ledger:
         local = complete(subjects, ledger, partial(local_workers, 1), lambda *_: None)
     assert local.metrics["accuracy"].notna().all()

@@ -11,6 +11,7 @@ from evenodds.arrays import Floats
 
 SIGNIFICANCE = 0.05
 MIN_EFFECT = 0.33  # Cliff's delta from which an effect counts as medium
+FEWEST_TO_RANK = 4  # with three values each, the smallest possible p-value is 0.05
 
 Name = TypeVar("Name")
 

@@ -10,6 +10,7 @@ from evenodds.datasets import RECIPES
 from evenodds.errors import InputError
 from evenodds.study import PRESETS
 from evenodds.study.plan import WORKSPACE, Request
+from evenodds.workspace import Workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +53,8 @@ def run(args: argparse.Namespace) -> None:
         seed=args.seed,
         withhold_sensitive=args.withhold_sensitive,
     )
+    if WORKSPACE in request.names:
+        Workspace.find()
     from evenodds.flows.server import prefect_server
 
     with prefect_server():

@@ -23,10 +23,10 @@ _TREATMENTS = (
 )
 _METRICS = ("accuracy", "auc", "meod", "maod", "smeod", "smaod", "eo_gap")
 _HOW_TO_READ = (
-    "A cell gives the rank, the median and the interquartile range on the test rows. r0 is best, and treatments "
-    "share a rank unless they differ both significantly and by a medium effect. n= counts the repeats where some "
-    "have no value. In the plots, a line spans the middle half of the repeats."
+    "In the plots, a mark is the median on the test rows, and a line spans the middle half of the repeats. A table's "
+    "cell gives the median and the interquartile range, and n= counts the repeats where some have no value."
 )
+_RANKS = " r0 is the best rank, and treatments share one unless they differ both significantly and by a medium effect."
 
 
 def sections(results: Results) -> list[Section]:
@@ -97,13 +97,15 @@ def _training_fit(balanced: "pd.DataFrame") -> Section:
 
 
 def _comparison(name: str, title: str, metrics: "pd.DataFrame") -> Section:
+    from evenodds.ranking import FEWEST_TO_RANK
     from evenodds.study.plots import medians_plot
     from evenodds.study.summary import readable, summarise, times_best
 
     summary = summarise(metrics, [*_METRICS, "seconds"])
-    tables = {f"{name}-{key}": readable(rows, "treatment") for key, rows in summary.groupby("dataset", sort=False)}
-    text = _HOW_TO_READ
-    if len(tables) > 1:
+    ranked, datasets = summary["repeats"].max() >= FEWEST_TO_RANK, summary.groupby("dataset", sort=False)
+    tables = {f"{name}-{dataset}": readable(rows, "treatment", ranked) for dataset, rows in datasets}
+    text = _HOW_TO_READ + (_RANKS if ranked else f" Ranks need at least {FEWEST_TO_RANK} repeats.")
+    if ranked and len(tables) > 1:
         text += f" The first table counts the data sets, of {len(tables)}, on which each treatment is r0."
         tables = {f"{name}-best": times_best(summary), **tables}
     plot = medians_plot(metrics[metrics["split"] == "test"], ("auc", "smaod", "eo_gap"))

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from evenodds.study.summary import HIGHER_IS_BETTER
+
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _COLOURS = ("#555555", "#0072B2", "#E69F00", "#CC79A7", "#009E73", "#D55E00", "#56B4E9")
 _MARKERS = "osD^vPX<>*"
@@ -33,6 +35,8 @@ def max_diff_plot(medians: pd.DataFrame) -> Figure:
 def medians_plot(results: pd.DataFrame, metrics: Sequence[str]) -> Figure:
     """A panel per metric, with each treatment's median and quartiles on each data set."""
     datasets, treatments = results["dataset"].unique(), results["treatment"].unique()
+    if len(datasets) == 1:
+        return _one_dataset_plot(results, metrics)
     figure = Figure(figsize=(10, 2.9 * len(metrics)), layout="constrained")
     offsets = (np.arange(len(treatments)) - (len(treatments) - 1) / 2) * 0.8 / len(treatments)
     for axes, metric in zip(figure.subplots(len(metrics), squeeze=False)[:, 0], metrics, strict=True):
@@ -45,8 +49,27 @@ def medians_plot(results: pd.DataFrame, metrics: Sequence[str]) -> Figure:
         for place in range(1, len(datasets), 2):
             axes.axvspan(place - 0.5, place + 0.5, color="#f2f2f2", zorder=0)
         axes.set_xticks(range(len(datasets)), datasets)
-        axes.set(ylabel=metric, xlim=(-0.5, len(datasets) - 0.5))
+        axes.set(
+            ylabel=metric, xlim=(-0.5, len(datasets) - 0.5), ylim=(None if metric in HIGHER_IS_BETTER else 0, None)
+        )
         axes.grid(axis="y", alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def _one_dataset_plot(results: pd.DataFrame, metrics: Sequence[str]) -> Figure:
+    """A named row per treatment, which needs no legend however many there are."""
+    repeats = results.groupby("treatment", sort=False)
+    figure = Figure(figsize=(10, 0.9 + 0.3 * len(repeats)), layout="constrained")
+    for axes, metric in zip(figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0], metrics, strict=True):
+        low, median, high = (repeats[metric].quantile(share) for share in (0.25, 0.5, 0.75))
+        places = np.arange(len(median))
+        axes.hlines(places, low, high, _COLOURS[1], linewidth=1.2)
+        axes.plot(median, places, "o", color=_COLOURS[1], markersize=5)
+        axes.set_yticks(places, median.index)
+        axes.set(title=metric, ylim=(len(places) - 0.5, -0.5), xlim=(None if metric in HIGHER_IS_BETTER else 0, None))
+        axes.locator_params("x", nbins=4)
+        axes.grid(alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
     return figure
