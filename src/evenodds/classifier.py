@@ -107,7 +107,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         chances = np.empty((len(table), 2))
         step = max(1, _BLOCK_VALUES // max(table.shape[1], 16))
         for start in range(0, len(table), step):
-            block = table.iloc[start : start + step]
+            block: Matrix = table.iloc[start : start + step]
             if self.encoder_ is not None and self.form_ != "raw":
                 block = self.encoder_.code(block)
                 self._warn_of_unseen(block)
@@ -142,7 +142,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if names is not None and isinstance(X, pd.DataFrame):
             if absent := [name for name in names if name not in X.columns]:
                 raise InputError(f"X lacks the column {absent[0]!r}, which training had.")
-            return X[names]
+            return pd.DataFrame(X[names])
         validate_data(self, X, reset=False, skip_check_array=True)
         return _frame(X).set_axis(self._columns, axis=1)
 

@@ -68,7 +68,7 @@ def deal_folds(training: TrainingSet) -> Ints:
         counts, size = np.maximum(cells.counts.ravel(), 1), min(_MOST_HELD, len(cells) / 4)
         share = np.minimum(0.5, size / 2 * (1 / len(cells) + 1 / (counts.size * counts)))
         draw = pd.util.hash_array(training.data.features.index.to_numpy())
-        return (draw < share[cells.codes] * 2.0**64).astype(np.int8) - 1
+        return np.asarray(draw < share[cells.codes] * 2.0**64, np.int8) - 1
     _, firsts, units = np.unique(training.data.features.index, return_index=True, return_inverse=True)
     order = np.lexsort((rng.random(len(firsts)), cells.groups.codes[firsts], cells.labels[firsts]))
     fold = np.empty(len(firsts), np.int8)

@@ -75,7 +75,7 @@ def rows_needed(selected: Ints, counts: Ints, tolerance: float) -> Ints:
             grows[np.argmax((rates[:, label] == extreme) * sizes[:, label]), label] = True
     else:
         doubtful = _pair_limits(rates * sizes, sizes, _tails(len(counts))[1], 1) > tolerance
-        grows = doubtful.any(0) | doubtful.any(1)
+        grows = np.asarray(doubtful.any(0) | doubtful.any(1))
 
     # Bisect on the precision that all of those cells are brought up to: the noisiest gain rows first.
     variance = grows * np.maximum(rates * (1 - rates), 0.02)

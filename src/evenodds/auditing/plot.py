@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from evenodds.auditing.display import printable
 from evenodds.metrics import ratio
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def plot_rates(audit: "Audit", ax: Axes | None = None) -> Figure:
     groups = audit.groups
     if len(groups) > _MOST_GROUPS:
         groups = groups.nlargest(_MOST_GROUPS, "rows")
-    labels = [fill(f"{name} ({rows:,})", 48) for name, rows in groups["rows"].items()]
+    labels = [fill(f"{printable(str(name))} ({rows:,})", 48) for name, rows in groups["rows"].items()]
     if ax is None:
         lines = max(label.count("\n") for label in labels) + 1
         ax = _Chart(figsize=(9, 1.7 + (0.14 + 0.16 * lines) * len(groups)), layout="constrained").subplots()
