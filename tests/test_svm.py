@@ -54,7 +54,8 @@ def test_one_decision_for_everyone_never_wins_by_its_dfpr_of_zero():
     a = rng.integers(2, size=600)
     X = rng.normal(size=(600, 1)) + a[:, None]
     y = X[:, 0] + 0.5 * rng.normal(size=600) > 1.2
-    assert not FairSVC(kernel="linear", order=[0, 1]).fit(X, y, sensitive_features=a).predict(X).any()
+    with pytest.warns(UserWarning, match="every training row one decision"):
+        FairSVC(kernel="linear", order=[0, 1]).fit(X, y, sensitive_features=a)
     assert FairSVC(kernel="linear").fit(X, y, sensitive_features=a).score(X, y) > 0.85
 
 

@@ -1,12 +1,13 @@
 """The scikit-learn estimator."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_float, is_integer, is_list_like, is_numeric_dtype
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_random_state
@@ -126,6 +127,9 @@ class FairSVC(ClassifierMixin, BaseEstimator):
 
         basis = basis_for(self.gamma_)
         fit = FairProblem(basis.space, rows, rows.weights, constraint).fit(self.C_, self.rho_)
+        if constraint.labels and len(np.unique(fit.solution.margins > 0)) == 1:
+            remedy = "Raise C or epsilon, lower rho, use fewer groups, or balance the classes with sample weights."
+            warnings.warn(f"The constrained SVM gives every training row one decision. {remedy}", stacklevel=2)
         self.order_ = tuple(rows.cells.groups.names[group] for group in fit.order) if fit.order else None
         self.objective_, self.n_iter_ = fit.solution.objective, fit.solution.steps
         self.slope_ = fit_slope(basis.space, fit.solution, rows.signs, weights, self.C_)
@@ -167,26 +171,26 @@ class FairSVC(ClassifierMixin, BaseEstimator):
                 raise unknown(name, getattr(self, name), choices)
         lists = "or a list of them"
         rules: dict[str, tuple[Any, str]] = {
-            "C": (lambda v: isinstance(v, Real) and 0 < v < np.inf, f"a positive number, {lists}"),
+            "C": (lambda v: _is_number(v) and 0 < v < np.inf, f"a positive number, {lists}"),
             "gamma": (
-                lambda v: v in ("scale", "auto") or (isinstance(v, Real) and 0 < v < np.inf),
+                lambda v: v in ("scale", "auto") or (_is_number(v) and 0 < v < np.inf),
                 f"'scale', 'auto' or a positive number, {lists}",
             ),
-            "rho": (lambda v: isinstance(v, Real) and 0 <= v <= 1, f"a separation from 0 to 1, {lists}"),
-            "epsilon": (lambda v: isinstance(v, Real) and 0 <= v < np.inf, "a number, 0 or more"),
+            "rho": (lambda v: _is_number(v) and 0 <= v <= 1, f"a separation from 0 to 1, {lists}"),
+            "epsilon": (lambda v: _is_number(v) and 0 <= v < np.inf, "a number, 0 or more"),
             "n_components": (
-                lambda v: isinstance(v, Integral) and 1 <= v <= _MOST_COMPONENTS,
+                lambda v: is_integer(v) and 1 <= v <= _MOST_COMPONENTS,
                 f"a whole number from 1 to {_MOST_COMPONENTS:,}",
             ),
-            "accuracy_slack": (lambda v: v is None or (isinstance(v, Real) and 0 <= v < 1), "None, or from 0 to 1"),
-            "folds": (lambda v: isinstance(v, Integral) and v >= 2, "a whole number, 2 or more"),
+            "accuracy_slack": (lambda v: v is None or (_is_number(v) and 0 <= v < 1), "None, or from 0 to 1"),
+            "folds": (lambda v: is_integer(v) and v >= 2, "a whole number, 2 or more"),
         }
         for name, (allowed, wanted) in rules.items():
             value = getattr(self, name)
             values = _listed(value) if wanted.endswith(lists) else [value]
             if not values or not all(map(allowed, values)):
                 raise InputError(f"{name} is {value!r}, but must be {wanted}.")
-        if not _is_list(self.order) and self.order != "auto":
+        if not is_list_like(self.order) and self.order != "auto":
             raise InputError(f"order is {self.order!r}, but must be 'auto' or a list of the groups.")
 
     def _training_rows(self, X: Any, y: Any, weights: Any, sensitive_features: Any) -> Rows:
@@ -195,7 +199,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         X, y, weights, sensitive_features = aligned(
             X=X.tocsr() if sparse.issparse(X) else X, y=y, sample_weight=weights, sensitive_features=sensitive_features
         )
-        has_text = isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
+        has_text = isinstance(X, pd.DataFrame) and not all(map(is_numeric_dtype, X.dtypes))
         self.encoder_ = Encoder().fit(X.rename(columns=str)) if has_text else None
         X = self._matrix(X, reset=True)
         labels, self.classes_ = class_labels(y)
@@ -227,7 +231,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         constraint.check(cells, self.classes_.tolist())
         return (
             replace(constraint, order=read_order(self.order, cells))
-            if separates and _is_list(self.order)
+            if separates and is_list_like(self.order)
             else constraint
         )
 
@@ -240,9 +244,9 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         return self.encoder_.expand(self.encoder_.code(pd.DataFrame(X).rename(columns=str)))
 
 
-def _is_list(value: Any) -> bool:
-    return bool(pd.api.types.is_list_like(value))
+def _is_number(value: Any) -> bool:
+    return is_float(value) or is_integer(value)
 
 
 def _listed(value: Any) -> list[Any]:
-    return list(value) if _is_list(value) else [value]
+    return list(value) if is_list_like(value) else [value]

@@ -143,10 +143,10 @@ class FairProblem:
     def _infeasible(self, rho: float) -> InputError:
         names = ", ".join(repr(self.rows.cells.groups.names[group]) for group in self._groups[:6])
         cause = "have the same mean features, or too few features tell them apart in order"
-        remedy = "Add features, use kernel='rbf', or set rho=0"
+        remedy = "Add features, or set rho=0"
         if self.constraint.equalizes:
             cause += f", with their positives held within epsilon={self.constraint.epsilon:g}"
-            remedy = "Raise epsilon, lower rho, add features, or use kernel='rbf'"
+            remedy = "Raise epsilon, lower rho, or add features"
         return InputError(f"rho={rho:g} is infeasible: the negatives of the groups {names} {cause}. {remedy}.")
 
 

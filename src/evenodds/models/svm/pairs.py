@@ -1,5 +1,7 @@
 """A near-optimal start for a kernel problem, by moving dual coefficients two at a time (SMO)."""
 
+from contextlib import suppress
+
 import numba
 import numpy as np
 from scipy import linalg
@@ -54,7 +56,7 @@ def descend(
     return duals, violation
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@numba.njit(nogil=True, error_model="numpy")
 def _move_pairs(
     kernel: Floats, rows: Ints, left: Floats, right: Floats, diagonal: Floats, state: Floats, enough: float
 ) -> Floats:
@@ -62,14 +64,15 @@ def _move_pairs(
 
     The kernel is `kernel[rows][:, rows] − left.T @ right`. Gives the new duals.
     """
-    duals, residuals, low, high = state[0], state[1], state[2], state[3]
+    duals: Floats = state[0]
+    residuals, low, high = state[1], state[2], state[3]
     size = len(rows)
     cache = np.empty((min(size, _CACHED_CELLS // size), size))
     owners = np.full(len(cache), -1)
 
     def products(i: int) -> Floats:
         slot = i % len(cache)
-        line = cache[slot]
+        line: Floats = cache[slot]
         if owners[slot] != i:
             owners[slot] = i
             for k in range(size):
@@ -105,3 +108,8 @@ def _move_pairs(
         for k in range(size):
             residuals[k] += step * line[k]
     return duals
+
+
+# With no folder to write to, as in a read-only container, each process compiles for itself.
+with suppress(RuntimeError):
+    _move_pairs.enable_caching()

@@ -36,7 +36,7 @@ class Rows:
 
     def merged(self, values: Floats) -> Floats:
         """The sum of the given rows' values for each merged row."""
-        return np.bincount(self.places, values, len(self.signs))
+        return np.asarray(np.bincount(self.places, values, len(self.signs)), float)
 
 
 def row_codes(X: Matrix) -> Ints:

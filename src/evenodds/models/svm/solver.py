@@ -46,7 +46,8 @@ def solve(space: Space, signs: Floats, costs: Floats, limits: Limits, start: Sol
     w, anchor, width = _first_point(space, signs, costs, low, high, limits, start)
     scores = space.scores(w)
     intercept = _best_intercept(scores, signs, costs)
-    duals, pull = np.zeros(len(signs)), np.zeros(space.size)
+    duals: Floats = np.zeros(len(signs))
+    pull = np.zeros(space.size)
 
     steps = 0
     while (steps := steps + 1) < _MOST_STEPS:

@@ -49,7 +49,7 @@ class Space(ABC):
         duals = duals.astype(self.matrix.dtype)
         if np.count_nonzero(duals) > len(duals) / 3:
             return np.asarray(duals @ self.matrix, dtype=float)
-        return dense(sparse.csr_array(duals[None]) @ self.matrix)[0].astype(float)
+        return dense(sparse.csr_array(duals[None]) @ self.matrix).ravel().astype(float)
 
     @abstractmethod
     def inner(self, first: Floats, second: Floats, second_scores: Floats) -> float:
