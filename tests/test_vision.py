@@ -114,7 +114,7 @@ def test_the_heads_left_out_outputs_are_those_of_a_refit(monkeypatch, most_rows)
     weights, units = rng.uniform(0.5, 2, 60), rng.permutation(60) // 2
 
     def fit(targets):
-        return ridge.fit_head(lambda rows: features[rows], [40, 50], targets, weights, units)
+        return ridge.fit_head(lambda rows: features[rows], list(map(str, range(60))), [40, 50], targets, weights, units)
 
     _, rows, left_out = fit(targets)
     unit = units[rows] == units[rows[0]]

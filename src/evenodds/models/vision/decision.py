@@ -5,17 +5,18 @@ from typing import Self
 
 import numpy as np
 from scipy import optimize
-from scipy.special import expit
+from scipy.special import expit, log_softmax, softmax
 
-from evenodds.arrays import Floats, Ints
+from evenodds.arrays import Bools, Floats, Ints
 from evenodds.equalize import Equalizer
 from evenodds.groups import Cells
 from evenodds.metrics import ratio
 
 MOST_GROUPS = 32  # the largest get an output each
 _FOLDS = 5
+_SLOPE = 2.0  # the log odds expected for each standard deviation of the label's output
 # How far, in log odds, the held-out rows are expected to move: the score's slope, a group's shift, the intercept.
-_SLOPE_SPREAD, _GROUP_SPREAD, _INTERCEPT_SPREAD = 5.0, 0.2, 5.0
+_SLOPE_SPREAD, _GROUP_SPREAD, _INTERCEPT_SPREAD = 5.0, 0.4, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,39 +49,53 @@ class Lesson:
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """Log odds from the network's outputs."""
+    """Log odds from the network's outputs: linear in the label's output and in the chance of each group."""
 
     coefficients: Floats
     intercept: float = 0.0
+    sharpness: float = 0.0  # the groups' chances are the softmax of their outputs times this
     equalizer: Equalizer | None = None
 
     @classmethod
     def fit(cls, outputs: Floats, cells: Cells, weights: Floats, lesson: Lesson, equalize: bool) -> Self:
         """Weighted logistic regression on held-out outputs. A small group's shift stays near its tilt."""
-        centre, scale = outputs.mean(0), np.append(outputs[:, 0].std() + 1e-9, np.ones(len(lesson.groups)))
-        X = np.column_stack([(outputs - centre) / scale, np.ones(len(outputs))])
-        shifts = lesson.tilts[lesson.groups] - lesson.tilts[cells.groups.codes].mean()
-        # Where images do not show the group, its outputs are noise, and this slope is zero.
-        guessed = X[:, 1:-1] @ shifts
-        shown = np.clip(guessed @ lesson.tilts[cells.groups.codes] / (guessed @ guessed + 1e-9), 0, 1.5)
-        expected = np.concatenate([[2.0], shown * shifts, [0.0]])
-        spreads = np.array([_SLOPE_SPREAD, *[_GROUP_SPREAD] * len(shifts), _INTERCEPT_SPREAD])
+        sharpness = _sharpness(outputs[:, 1:], cells.groups.codes[:, None] == lesson.groups)
+        columns, count = _with_chances(outputs, sharpness), len(lesson.groups)
+        centre, scale = columns.mean(0), np.append(columns[:, 0].std() + 1e-9, np.ones(count))
+        X = np.column_stack([(columns - centre) / scale, np.ones(len(columns))])
+        expected = np.concatenate([[_SLOPE], lesson.tilts[lesson.groups], [0.0]])
+        spreads = np.array([_SLOPE_SPREAD, *[_GROUP_SPREAD] * count, _INTERCEPT_SPREAD])
 
         def objective(steps: Floats) -> tuple[float, Floats]:
             z = X @ (expected + spreads * steps)
             loss = weights @ np.logaddexp(0, z * (1 - 2 * cells.labels)) + steps @ steps / 2
             return loss, spreads * (X.T @ (weights * (expit(z) - cells.labels))) + steps
 
-        bounds = [(-expected[0] / spreads[0], None), *[(None, None)] * (len(expected) - 1)]  # never upside down
+        bounds = [(-_SLOPE / _SLOPE_SPREAD, None), *[(None, None)] * (count + 1)]  # never upside down
         steps = optimize.minimize(objective, np.zeros(len(expected)), jac=True, bounds=bounds, tol=1e-12).x
         point = expected + spreads * steps
         coefficients = point[:-1] / scale
-        equalizer = Equalizer().fit(outputs[:, 1:], cells, X @ point, weights) if equalize and len(shifts) else None
-        return cls(coefficients, float(point[-1] - coefficients @ centre), equalizer)
+        equalizer = Equalizer().fit(columns[:, 1:], cells, X @ point, weights) if equalize and count else None
+        return cls(coefficients, float(point[-1] - coefficients @ centre), sharpness, equalizer)
 
     def log_odds(self, outputs: Floats) -> Floats:
-        scores: Floats = (outputs * self.coefficients).sum(1) + self.intercept
-        return scores if self.equalizer is None else self.equalizer.log_odds(outputs[:, 1:], scores)
+        columns = _with_chances(outputs, self.sharpness)
+        scores: Floats = (columns * self.coefficients).sum(1) + self.intercept
+        return scores if self.equalizer is None else self.equalizer.log_odds(columns[:, 1:], scores)
+
+
+def _with_chances(outputs: Floats, sharpness: float) -> Floats:
+    if outputs.shape[1] == 1:
+        return outputs
+    return np.column_stack([outputs[:, 0], softmax(sharpness * outputs[:, 1:].astype(float), axis=1)])
+
+
+def _sharpness(outputs: Floats, members: Bools) -> float:
+    """The one under which the true groups are likeliest. It is near zero where images do not show the group."""
+    if not members.any():
+        return 0.0
+    found = optimize.minimize_scalar(lambda at: -log_softmax(at * outputs, axis=1)[members].sum(), bounds=(0, 30))
+    return float(found.x)
 
 
 def cross_fitted(outputs: Floats, cells: Cells, weights: Floats, lesson: Lesson, equalize: bool, units: Ints) -> Floats:

@@ -85,7 +85,8 @@ def _fit_head(rows: Rows, lesson: Lesson, pretrained: Weights, options: dict[str
             pass
         device.wait_for_all()
     read, widths = partial(scorer.features, pictures), feature_widths(pretrained, scorer.size)
-    scorer.head, held, outputs = fit_head(read, widths, lesson.targets, lesson.weights, units)
+    names = [scorer.cache.name + digest for digest in pictures.digests]
+    scorer.head, held, outputs = fit_head(read, names, widths, lesson.targets, lesson.weights, units)
     return _Trained(scorer, units, held, outputs)
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import lapack
+import torch
+from scipy.linalg import blas, lapack
 
 from evenodds.arrays import Floats, Ints
 from evenodds.models.vision.progress import progress
@@ -24,15 +25,32 @@ class Head:
 
     def outputs(self, features: Iterable[Floats]) -> Floats:
         # Row by row, since a matrix product's rounding depends on a row's place in the matrix.
-        return np.array([self.coefficients @ np.sqrt(row, dtype=np.float32) for row in features]) + self.intercepts
+        return np.array([self.coefficients @ _roots(row) for row in features]) + self.intercepts
+
+
+@dataclass(frozen=True, eq=False)
+class _Kernel:
+    lower: Floats  # the rows' inner products, in the lower triangle
+    means: Floats
+    scales: Floats
+
+
+# The last one, under its rows' names. It is most of a fit's time, and the same for every treatment.
+_latest: dict[tuple[str, ...], _Kernel] = {}
 
 
 def fit_head(
-    read: Callable[[Ints], Iterable[Floats]], widths: Sequence[int], targets: Floats, weights: Floats, units: Ints
+    read: Callable[[Ints], Iterable[Floats]],
+    names: Sequence[str],
+    widths: Sequence[int],
+    targets: Floats,
+    weights: Floats,
+    units: Ints,
 ) -> tuple[Head, Ints, Floats]:
     """The head, some rows, and the outputs for each of those from a head fitted without its unit.
 
-    `read` gives the features of rows, one at a time, made of blocks of these `widths`. Units are numbered at random.
+    `read` gives the features of rows, one at a time, made of blocks of these `widths`. Rows with equal `names`
+    have equal features. Units are numbered at random.
     """
     count = min(-(-len(targets) // MOST_ROWS), units.max() + 1)
     heads: list[Head] = []
@@ -42,7 +60,10 @@ def fit_head(
             features = np.empty((len(rows), sum(widths)), np.float16)
             for place, row in enumerate(read(rows)):
                 features[place] = row
-            head, left_out = _solve(features, widths, targets[rows], weights[rows], units[rows])
+            if (kernel := _latest.get(key := tuple(names[row] for row in rows))) is None:
+                _latest.clear()
+                kernel = _latest[key] = _kernel(features, widths)
+            head, left_out = _solve(features, kernel, targets[rows], weights[rows], units[rows])
             heads.append(head)
             show(part + 1)
     if count > 1:
@@ -54,38 +75,42 @@ def _mean(heads: list[Head]) -> Head:
     return Head(np.mean([head.coefficients for head in heads], 0), np.mean([head.intercepts for head in heads], 0))
 
 
-def _solve(
-    features: Floats, widths: Sequence[int], targets: Floats, weights: Floats, units: Ints
-) -> tuple[Head, Floats]:
-    """Solved over rows, since there are far more features. Each block is centred, and scaled to count the same."""
-    kernel = np.ones((len(features),) * 2, np.float32)  # the ones are the intercept
+def _kernel(features: Floats, widths: Sequence[int]) -> _Kernel:
+    """Each block of features is centred, and scaled to count the same."""
+    lower = np.ones((len(features),) * 2, np.float32, order="F")  # the ones are the intercept
     means, scales = np.empty((2, features.shape[1]), np.float32)
     for start, end in pairwise(np.cumsum([0, *widths])):
-        products = np.zeros_like(kernel)
+        products = np.zeros_like(lower)
         for columns in _slices(start, end):
-            roots = np.sqrt(features[:, columns], dtype=np.float32)
+            roots = _roots(features[:, columns])
             means[columns] = roots.mean(0)
             roots -= means[columns]
-            products += roots @ roots.T
+            products = blas.ssyrk(1, roots.T, 1, products, trans=True, lower=True, overwrite_c=True)
         scales[start:end] = scale = 1 / (len(widths) * max(products.diagonal().mean(), 1e-6))
-        kernel += scale * products
+        lower += scale * products
+    return _Kernel(lower, means, scales)
 
+
+def _solve(features: Floats, kernel: _Kernel, targets: Floats, weights: Floats, units: Ints) -> tuple[Head, Floats]:
+    """Solved over rows, since there are far more features."""
     centre = targets.mean(0)
-    solutions = [_penalised(kernel, penalty / weights, targets - centre, units) for penalty in _PENALTIES]
+    solutions = [_penalised(kernel.lower, penalty / weights, targets - centre, units) for penalty in _PENALTIES]
     duals, errors = min(solutions, key=lambda solution: weights @ solution[1][:, 0] ** 2)
-    coefficients = np.empty((targets.shape[1], features.shape[1]), np.float32)
-    for columns in _slices(0, features.shape[1]):
-        roots = np.sqrt(features[:, columns], dtype=np.float32) - means[columns]
-        coefficients[:, columns] = duals.T @ roots * scales[columns]
-    return Head(coefficients, centre + duals.sum(0) - coefficients @ means), targets - errors
+    sums = [duals.T @ (_roots(features[:, part]) - kernel.means[part]) for part in _slices(0, features.shape[1])]
+    coefficients = np.hstack(sums) * kernel.scales
+    return Head(coefficients, centre + duals.sum(0) - coefficients @ kernel.means), targets - errors
+
+
+def _roots(features: Floats) -> Floats:
+    return torch.tensor(features).float().sqrt_().numpy()  # NumPy widens float16 several times more slowly
 
 
 def _penalised(kernel: Floats, penalties: Floats, targets: Floats, units: Ints) -> tuple[Floats, Floats]:
     """α = A y for A = (K + diag(penalties))⁻¹, and the errors on each unit S when it is left out: A[S, S]⁻¹ α[S]."""
-    system = kernel.copy()
+    system = kernel.copy("F")
     system[np.diag_indices_from(system)] += penalties
     # A = RᵀR, where R is the inverse of the Cholesky factor.
-    root = lapack.strtri(lapack.spotrf(system.T, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True)[0]
+    root = lapack.strtri(lapack.spotrf(system, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True)[0]
     duals = root.T @ (root @ targets.astype(np.float32))
     errors = duals / np.einsum("ij,ij->j", root, root)[:, None]
     for unit in np.flatnonzero(np.bincount(units) > 1):

@@ -28,7 +28,7 @@ from evenodds.models.vision.progress import progress
 FORMAT = 1  # of a checkpoint, and so of this loop
 _ROUND = 200  # steps between chances to check the weights and save them
 _WARM_UP = 0.25
-_GROUP_LOSS = 0.5
+_GROUP_LOSS = 0.2
 
 
 @dataclass(frozen=True)
@@ -132,9 +132,11 @@ def tune(trainer: Trainer, feed: Feed, lesson: Lesson, held: Ints, checkpoint: P
 
 
 def _loss(outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Weighted cross-entropy on the label, and squared error on any groups."""
+    """Weighted cross-entropy on the label, and a little on any groups."""
     label = functional.binary_cross_entropy_with_logits(outputs[:, 0], targets[:, 0], weights)
-    return label + _GROUP_LOSS * (outputs[:, 1:] - targets[:, 1:]).square().sum(1).mean()
+    if outputs.shape[1] == 1:
+        return label
+    return label + _GROUP_LOSS * functional.cross_entropy(outputs[:, 1:], targets[:, 1:])
 
 
 def _one_cycle(share_done: float) -> float:
