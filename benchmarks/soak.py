@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -66,7 +65,7 @@ def main() -> None:
                 failed = record.get("stage") or ", ".join(r["name"] for r in record["rules"] if not r["passed"])
                 print(f"| {number} | {change} | {states[number - 1]} | {champion} | {failed} |", flush=True)
         finally:
-            schedule.send_signal(signal.SIGINT)
+            schedule.terminate()
             schedule.wait()
         run(root, f"evenodds predict {source} -o decisions.csv")
         print(f"The champion, version {champion}, decided {len(pd.read_csv(root / 'decisions.csv')):,} rows.")

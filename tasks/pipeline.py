@@ -8,7 +8,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
-from evenodds.errors import EvenoddsError, InputError, PassingError, explained
+from evenodds.errors import DISK_FULL, EvenoddsError, InputError, PassingError, explained
 from evenodds.files import read_json
 from evenodds.tasks.stages import FLOW_VARIABLE, failure_file, settings_hash
 from evenodds.workspace import Workspace
@@ -92,6 +92,8 @@ def _translated(error: BaseException, workspace: Workspace) -> EvenoddsError:
         if isinstance(cause, StageCmdFailedError):
             code = int(str(cause).rpartition(" ")[2])
             file = failure_file(workspace)
+            if code == PassingError.exit_code and not file.exists():  # there was no room for the message either
+                return PassingError(DISK_FULL)
             message = read_json(file) if file.exists() else f"{error}: its process ended with code {code}."
             if code == InputError.exit_code:
                 return InputError(message)

@@ -42,7 +42,7 @@ KILL_POINTS = {
     "weight": r"data/weight/treated",
     "train": r"data/train/fairbalance\.model",
     "evaluate": r"data/evaluate/audits",
-    "report": r"mlruns/.*/weights\.json",
+    "report": r"/weights\.json",
 }
 KILLED_BEFORE_THE_ALIAS_MOVES = """
 import os, signal

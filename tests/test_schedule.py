@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -26,7 +25,7 @@ def test_a_schedule_starts_its_server_waits_for_a_persons_run_and_picks_up_new_d
 
             eventually(lambda: "Skipped" in states(), every=1)
         eventually(lambda: "Completed" in states(), every=1, seconds=300)
-        schedule.send_signal(signal.SIGINT)
+        schedule.terminate()
         schedule.wait(120)
     assert history(shipped) == (2, [1, 2])
     with pytest.raises(httpx.ConnectError):

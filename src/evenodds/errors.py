@@ -3,6 +3,7 @@
 import errno
 
 HELD_BACK_CODE = 3
+DISK_FULL = "The disk is full. Free some space and run again."
 
 
 class EvenoddsError(Exception):
@@ -33,6 +34,6 @@ def explained(error: BaseException) -> EvenoddsError | None:
         return error
     if isinstance(error, OSError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return PassingError(f"The disk is full. Free some space and run again. ({error})")
+            return PassingError(f"{DISK_FULL} ({error})")
         return (PassingError if isinstance(error, ConnectionError | TimeoutError) else InputError)(str(error))
     return None
