@@ -61,7 +61,7 @@ def run(workspace: Workspace) -> None:
 
 def _scores(models: dict[str, FairClassifier], data: Dataset) -> dict[str, Floats]:
     """Encoding is most of the cost of scoring, so the models, which have one encoder, share it."""
-    scores = {name: np.empty(len(data)) for name in models}
+    scores: dict[str, Floats] = {name: np.empty(len(data)) for name in models}
     step = _BLOCK_VALUES // max(data.features.shape[1], 16)
     for start in range(0, len(data), step):
         block = TrainingSet(data.take(rows := slice(start, start + step)))

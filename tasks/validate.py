@@ -40,6 +40,9 @@ def _failing(checks: Sequence[Check]) -> set[int]:
     with _postponing(_UNUSED):
         import great_expectations as gx
         from great_expectations.data_context.types.base import ProgressBarsConfig
+        from great_expectations.expectations.core.expect_column_values_to_be_between import (
+            ExpectColumnValuesToBeBetween,
+        )
 
     counts = pd.DataFrame([{check.family: float(check.observed)} for check in checks])
     context = gx.get_context(mode="ephemeral")
@@ -47,7 +50,7 @@ def _failing(checks: Sequence[Check]) -> set[int]:
     asset = context.data_sources.add_pandas("ingest").add_dataframe_asset("counts")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": counts})
     expectations = [
-        gx.expectations.ExpectColumnValuesToBeBetween(column=family, min_value=check.least, max_value=check.most)
+        ExpectColumnValuesToBeBetween(column=family, min_value=check.least, max_value=check.most)
         for family, check in {check.family: check for check in checks}.items()
     ]
     outcome = batch.validate(gx.ExpectationSuite("evenodds", expectations), result_format="COMPLETE")

@@ -66,7 +66,7 @@ class Encoder:
             raise InputError(f"The data lacks the column {quoted(*dict.fromkeys(absent))}, which training had.")
         coded = np.empty((len(table), len(self.fields)), order="F")
         for i, field in enumerate(self.fields):
-            column = table[field.name]
+            column: Any = table[field.name]
             if field.part is not None:
                 column = _date_part(dates_of(field.name, column), field.part)
             coded[:, i] = _numbers(field.name, column) if field.categories is None else _positions(field, column)
@@ -185,7 +185,7 @@ def _positions(field: Field, column: Any) -> Floats:
     else:
         codes, values = pd.factorize(column)
     if len(values) <= MAX_CODES and None not in (exact := [known.get(value) for value in values.tolist()]):
-        return np.array([*exact, absent])[codes]
+        return np.asarray(np.array([*exact, absent])[codes])
     distinct = Distinct.of(values)
     found = pc.index_in(distinct.keys, fold(pa.array(list(known), pa.string()))).cast(pa.float64())
     positions = distinct.spread(np.asarray(pc.fill_null(found, known.get(OTHER, np.nan))), absent)

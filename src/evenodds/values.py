@@ -176,7 +176,7 @@ class Distinct:
     @cached_property
     def numbers(self) -> tuple[Floats, Bools]:
         """Each text's number, and which texts are neither a number nor a gap. `$1,200` and `12%` are numbers."""
-        texts, scale = self.texts, 1.0
+        texts, scale = self.texts, np.array(1.0)
         plain = matches(texts, _NUMBER)
         if not plain.all():
             texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")

@@ -40,7 +40,9 @@ def read_table(
         raise InputError(f"{source} is empty: it has no rows. If it is still being written, try again later.")
     frame = _frame(tables)
     # A separator at the end of each line, or a spreadsheet's margin, makes a column with no name and no values.
-    return frame.drop(columns=[name for name in frame if name.startswith("unnamed_") and frame[name].isna().all()])
+    return frame.drop(
+        columns=[name for name in frame.columns if name.startswith("unnamed_") and frame[name].isna().all()]
+    )
 
 
 def read_batches(
