@@ -22,7 +22,7 @@ def cluster_workers(address: str, data: Mapping[str, Dataset], trials: Sequence[
         from distributed import KilledWorker, as_completed
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError as error:
-        raise InputError("--cluster needs Dask. Install it with: pip install 'evenodds[cluster]'") from error
+        raise InputError("--cluster needs Dask. In the evenodds checkout, run: pip install '.[cluster]'") from error
 
     with DaskTaskRunner(address=address, client_kwargs={"timeout": _WAIT_SECONDS}) as runner:
         try:
