@@ -6,8 +6,10 @@ import pytest
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -47,7 +49,7 @@ BASES = {
     "margins only": LinearSVC(),
     "svm": FairSVC(kernel="linear"),
     "own encoder": make_pipeline(OWN_ENCODER, LogisticRegression()),
-    "search": GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2),
+    "search": GridSearchCV(FairSVC(kernel="linear"), {"C": [1]}, cv=2, error_score="raise"),
 }
 
 
@@ -142,6 +144,8 @@ def test_missing_groups_are_never_passed_over_in_silence():
         ({"estimator": "bosting"}, "Did you mean 'boosting'"),
         ({"estimator": LinearRegression()}, "not a scikit-learn classifier"),
         ({"estimator": LogisticRegression}, "not a scikit-learn classifier"),
+        ({"estimator": FrozenEstimator(LogisticRegression())}, "cannot be trained again"),
+        ({"estimator": LogisticRegression(class_weight={1: 2})}, "label in class_weight"),
         ({"treatment": "fair_balance"}, "Did you mean 'fairbalance'"),
         ({"equalize": "no"}, "True or False"),
         ({"y": Y.where(Y.index > 0)}, "1 missing"),
@@ -157,3 +161,19 @@ def test_mistakes_are_named(options, message):
 def test_a_missing_column_is_named():
     with pytest.raises(InputError, match="lacks the column 'job'"):
         fitted().predict(X.drop(columns="job"))
+
+
+def test_class_weights_are_given_in_the_callers_labels():
+    y = np.where(Y == "yes", 2, 1)
+    assert (fitted(LogisticRegression(class_weight={1: 1000}), y=y).predict(X) == 1).mean() > 0.9
+
+
+def test_columns_named_by_numbers_are_found_by_name_too():
+    numbered = NUMBERS.set_axis([7, 5, 6], axis=1)
+    model = fitted(X=numbered)
+    np.testing.assert_array_equal(model.predict_proba(numbered[[5, 6, 7]]), model.predict_proba(numbered))
+
+
+def test_a_model_of_counts_gets_them_unscaled():
+    by_hand = MultinomialNB().fit(NUMBERS, Y).predict_proba(NUMBERS)
+    np.testing.assert_allclose(fitted(MultinomialNB(), "none", X=NUMBERS).predict_proba(NUMBERS), by_hand)

@@ -97,3 +97,12 @@ def test_rates_agree_even_where_the_inputs_say_less_about_one_group():
     metrics = audit(new_y, model.predict(new), sensitive_features=new_group).metrics
     assert metrics["eo_gap"] < 0.06
     assert metrics["balanced_accuracy"] > 0.55
+
+
+def test_many_tiny_groups_of_a_fair_model_cost_little():
+    (X, y, _), (new, new_y, _) = population(400, 2, 0), population(10_000, 2, 1)
+    plain, equalized = (
+        FairClassifier(None, "none", equalize).fit(X, y, sensitive_features=np.arange(400) % 40).score(new, new_y)
+        for equalize in (False, True)
+    )
+    assert equalized > plain - 0.02

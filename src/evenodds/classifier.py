@@ -70,15 +70,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         table = _frame(X).reset_index(drop=True)  # a caller's index does not hold row ids
-        self.fit_training_set(TrainingSet(Dataset(table, Cells(groups, labels)), int(seed)))
-        self.classes_, self._columns = classes, table.columns
+        self.fit_training_set(TrainingSet(Dataset(table, Cells(groups, labels)), int(seed)), classes)
+        self._columns, self._named = table.columns, isinstance(X, pd.DataFrame)
         return self
 
-    def fit_training_set(self, training: TrainingSet) -> Self:
-        """Fit on rows whose encoding and treatments other fits share. The classes are 0 and 1."""
+    def fit_training_set(self, training: TrainingSet, classes: Any = (0, 1)) -> Self:
+        """Fit on rows whose encoding and treatments other fits share. Their labels 0 and 1 stand for `classes`."""
         if not isinstance(self.equalize, bool | np.bool_):
             raise InputError(f"equalize is {self.equalize!r}, but must be True or False.")
-        estimator = base_model.unfitted(self.estimator, training.seed)
+        estimator = base_model.unfitted(self.estimator, training.seed, np.asarray(classes).tolist())
         if getattr(estimator, "reads_images", False):
             check_for_images(self.treatment)
         if itself := getattr(estimator, "equalizes_itself", False):
@@ -97,7 +97,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             if self.stack_
             else base_model.fit(estimator, training, training.treat(self.treatment))
         )
-        self.classes_ = np.array([0, 1])
+        self.classes_ = np.asarray(classes)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -138,11 +138,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """Named columns are found by name, in any order. Others are taken by position."""
         if not hasattr(self, "n_features_in_"):
             return pd.DataFrame(X)
-        X, names = _table(X, fewest_rows=0), getattr(self, "feature_names_in_", None)
-        if names is not None and isinstance(X, pd.DataFrame):
-            if absent := [name for name in names if name not in X.columns]:
+        X = _table(X, fewest_rows=0)
+        if self._named and isinstance(X, pd.DataFrame):
+            X = X.rename(columns=str)
+            if absent := [name for name in self._columns if name not in X.columns]:
                 raise InputError(f"X lacks the column {absent[0]!r}, which training had.")
-            return pd.DataFrame(X[names])
+            return pd.DataFrame(X[self._columns])
         validate_data(self, X, reset=False, skip_check_array=True)
         return _frame(X).set_axis(self._columns, axis=1)
 
@@ -151,7 +152,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             return
         for field, column in zip(self.encoder_.fields, coded.T, strict=True):
             if field.categories and not field.part and (share := np.isnan(column).mean()) > _NOTABLY_UNSEEN:
-                message = f"{share:.0%} of the values of {field.name!r} are new since training, and count as unknown."
+                message = f"{share:.0%} of the values of {field.name!r} are new or missing, and count as unknown."
                 warnings.warn(message, stacklevel=3)
 
 

@@ -17,7 +17,7 @@ PENALTY = 25.0  # accuracy given up per unit of a cell's squared distance from t
 SOFTNESS = (0.3, 0.15)  # the width of a softened decision, in standard deviations of the log odds
 _STEPS = 15
 _HALF_TRUSTED = 50  # a cell of this many rows counts for half
-_MOST_TRUST = 8  # more cells than this share their pull, or their noise would press the rule towards one answer
+_MOST_NOISE = 0.02  # in Σ trust / rows, over the cells
 _HALF_MODELLED = 3000  # with this many rows of its rarer label, a group's labels count as much as their chances
 # How far, in log odds, a coefficient is expected to lie from zero.
 _CORRECTION_SPREAD, _COLUMN_SPREAD, _GROUP_SPREAD, _SLOPE_SPREAD, _FREE = 0.15, 0.6, 0.2, 0.1, 10.0
@@ -97,8 +97,7 @@ class _Problem:
         positive = modelled * chances + (1 - modelled) * cells.labels
         totals = np.bincount(groups, 1 - positive)[groups], np.bincount(groups, positive)[groups]
         shares = _per_group(groups, len(counts), (1 - positive) / totals[0], positive / totals[1]).T
-        trust = counts / (counts + _HALF_TRUSTED)
-        return cls(X, odds, costs, shares, trust * min(1, _MOST_TRUST / trust.sum()))
+        return cls(X, odds, costs, shares, _trust(counts))
 
     def solve(self) -> Floats:
         """The coefficients to add to the starting odds."""
@@ -133,6 +132,18 @@ class _Problem:
         slopes *= decisions * (1 - decisions) / (softness * spread)
         slopes += ((spread / wanted - 1) / wanted - slopes @ z / spread) * centred / (rows * spread)
         return float(value), self.X.T @ slopes + point / rows
+
+
+def _trust(counts: Ints) -> Floats:
+    """How much each cell's distance from the common rate counts.
+
+    One answer for everyone has no noise, so the noise of many small cells would press the rule towards it.
+    Cells are trusted less, the smallest most of all, until their noise together is slight.
+    """
+    half = float(_HALF_TRUSTED)
+    while (1 / (counts[counts > 0] + half)).sum() > _MOST_NOISE:
+        half *= 1.1
+    return np.asarray(counts / (counts + half))
 
 
 def _chances(odds: Floats, cells: Cells) -> Floats:
