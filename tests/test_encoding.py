@@ -7,8 +7,12 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from evenodds.classifier import FairClassifier
+from evenodds.dataset import Dataset
 from evenodds.encoding import ABSENT, MAX_CODES, OTHER, Encoder
 from evenodds.errors import InputError
+from evenodds.groups import Cells, Groups
+from evenodds.treatments import training
 from tests.samples import applicants
 
 
@@ -79,3 +83,18 @@ def test_numbers_held_as_text_never_become_categories():
 def test_a_lost_column_is_named():
     with pytest.raises(InputError, match="lacks the column 'job'"):
         Encoder().fit(applicants(50)).code(applicants(5).drop(columns="job"))
+
+
+def test_a_large_table_gives_the_same_model_without_keeping_its_coded_rows(monkeypatch):
+    table = applicants(600)
+    cells = Cells(Groups.of(table["sex"]), (table.pop("approved") == "yes").to_numpy(int))
+
+    def fitted():
+        rows = training.TrainingSet(Dataset(table, cells))
+        return FairClassifier(equalize=True).fit_training_set(rows).predict_proba(table), "coded" in vars(rows)
+
+    small, kept = fitted()
+    monkeypatch.setattr(training, "_MOST_VALUES_KEPT", 0)
+    large, still_kept = fitted()
+    assert (kept, still_kept) == (True, False)
+    np.testing.assert_allclose(large, small)

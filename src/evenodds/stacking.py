@@ -86,8 +86,7 @@ def _barely_overfits(estimator: Any, training: TrainingSet) -> bool:
 def _matrix(training: TrainingSet, rows: Ints, form: Form) -> Matrix:
     if form == "raw":
         return training.data.features.iloc[rows]
-    small = len(training.data) <= MOST_ROWS_FOLDED  # a large set is never encoded whole for the sake of a sample
-    coded = training.coded[rows] if small else training.encoder.code(training.data.features.iloc[rows])
+    coded = training.coded_rows(rows)
     return coded if form == "coded" else training.encoder.expand(coded)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from evenodds.arrays import Bools, Floats, Ints, Matrix
+from evenodds.arrays import Bools, Floats, Ints, Matrix, Rows
 from evenodds.dataset import Dataset
 from evenodds.encoding import Encoder
 from evenodds.errors import InputError
@@ -17,6 +17,8 @@ from evenodds.treatments.weights import cell_weights
 
 # What an estimator is fed: the table itself, `Encoder.code` of it, or `Encoder.expand` of that.
 Form = Literal["raw", "coded", "expanded"]
+
+_MOST_VALUES_KEPT = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,13 @@ class TrainingSet:
 
     @cached_property
     def expanded(self) -> Matrix:
-        return self.encoder.expand(self.coded)
+        return self.encoder.expand(self.coded_rows(slice(None)))
+
+    def coded_rows(self, rows: Rows) -> Floats:
+        """A large table is coded anew each time, as `coded` would hold a quarter of a run's memory."""
+        if self.data.features.size > _MOST_VALUES_KEPT:
+            return self.encoder.code(self.data.features.iloc[rows])
+        return self.coded[rows]
 
     @cached_property
     def sensitive_fields(self) -> Bools:
@@ -94,7 +102,7 @@ class TrainingSet:
             return self.data.features if treated.kept is None else self.data.features.iloc[treated.kept]
         if form == "expanded" and treated.synthetic is None:
             return self.expanded if treated.kept is None else self.expanded[treated.kept]
-        coded = self.coded if treated.kept is None else self.coded[treated.kept]
+        coded = self.coded if treated.kept is None else self.coded_rows(treated.kept)
         if treated.synthetic is not None:
             coded = np.vstack([coded, treated.synthetic])
         return coded if form == "coded" else self.encoder.expand(coded)
