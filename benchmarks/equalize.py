@@ -56,8 +56,9 @@ def oxonfair(scores: Floats, cells: Cells, new_scores: Floats, new: Cells) -> An
     def rows(scores: Floats, cells: Cells) -> Any:
         return DataDict(cells.labels, expit(np.column_stack([-scores, scores])), cells.groups.codes)
 
+    # Its mean of the two gaps: a bound of 0.02 on the larger one often leaves it only a constant answer.
     peer = FairPredictor(None, rows(scores, cells))
-    return peer.fit(metrics.accuracy, metrics.equalized_odds_max, 0.02).predict(rows(new_scores, new))
+    return peer.fit(metrics.accuracy, metrics.equalized_odds, 0.02).predict(rows(new_scores, new))
 
 
 def one_split(data: Dataset, seed: int, split: int, peers: dict[str, Any]) -> list[dict[str, Any]]:
