@@ -4,6 +4,8 @@ import sys
 
 from prefect import get_run_logger
 from prefect.blocks.core import Block
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from evenodds.errors import InputError
 from evenodds.workspace import Workspace
@@ -22,14 +24,16 @@ def notification_block(slug: str) -> Block:
 def notify(workspace: Workspace, subject: str, body: str) -> None:
     """Send the message if `promote.notify` is set. A message that cannot be sent does not change the run's result."""
     try:
-        settings = workspace.settings
-    except InputError:
+        # Not the checked settings: a mistake in another of them is just what someone needs to hear of.
+        raw = YAML(typ="safe").load(workspace.root / "params.yaml")
+        slug, name = raw["promote"]["notify"], raw.get("name", workspace.root.name)
+    except (YAMLError, KeyError, TypeError):
         return
-    if settings.promote.notify is None:
+    if not slug:
         return
     try:
-        send = notification_block(settings.promote.notify).notify  # type: ignore[attr-defined]
-        send(f"{settings.name}: {subject}\n{body}", subject=f"{settings.name}: {subject}")
+        send = notification_block(slug).notify  # type: ignore[attr-defined]
+        send(f"{name}: {subject}\n{body}", subject=f"{name}: {subject}")
     except Exception as error:
         get_run_logger().error("The notification was not sent: %s", error)
         print(f"The notification was not sent: {error}", file=sys.stderr)

@@ -70,10 +70,11 @@ def inbox(prefect_api):
 def test_held_and_failed_runs_notify(shipped, inbox):
     configure(shipped, {"promote.notify": "custom-webhook/inbox", "evaluate.tolerance": 1e-3})
     assert "Version 1 stays the champion" in command(shipped, "evenodds run", code=3)
-    (shipped / "loans.csv").unlink()
-    command(shipped, "evenodds run", code=2)
+    configure(shipped, {"train.sede": 1})
+    (shipped / "nightly.py").write_text("from evenodds.flows.retrain import retrain\nretrain(return_state=True)")
+    command(shipped, "python nightly.py", PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
     held, failed = inbox
     assert held.startswith("loans: Held back")
     assert "/#/experiments/" in held
-    assert failed.startswith("loans: Failed at probe")
-    assert "loans.csv" in failed
+    assert failed.startswith("loans: Failed at settings")
+    assert "'sede'" in failed

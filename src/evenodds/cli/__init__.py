@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -56,6 +57,8 @@ def dispatch(argv: Sequence[str]) -> int:
 
 def main() -> None:
     switch_off_telemetry()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a group's name may not fit the terminal's encoding
     # Most of a small run is imports, and a quarter of that is the collector rescanning them.
     gc.set_threshold(200_000, 50, 50)
     code = dispatch(sys.argv[1:])
