@@ -81,7 +81,8 @@ def _rates_plot(rates: "pd.DataFrame") -> "Figure":
     from matplotlib.figure import Figure
 
     datasets = rates.groupby("dataset", sort=False)
-    figure = Figure(figsize=(10, 0.4 + 2.8 * len(datasets)), layout="constrained")
+    figure = Figure(figsize=(10, 0.4 + 2.8 * len(datasets)))
+    figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     titles = {"tpr": "true positive rate", "fpr": "false positive rate"}
     for panels, (dataset, rows) in zip(figure.subplots(len(datasets), 2, squeeze=False), datasets, strict=True):
         groups = rows["group"].unique()
