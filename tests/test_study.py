@@ -87,11 +87,13 @@ def test_models_treatments_and_equalizing_multiply():
         ("--repeats 0", "--repeats must be"),
         ("--seed -1", "--seed must be"),
         ("--jobs 0", "--jobs must be"),
+        ("--out notes.txt", "notes.txt is a file"),
         ("--datasets workspace", "is not a workspace"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_written(options, words, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").touch()
     assert dispatch(["study", "--out", str(tmp_path / "out"), *options.split()]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()

@@ -42,6 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.jobs is not None and args.jobs < 1:
         raise InputError(f"--jobs must be at least 1, not {args.jobs}.")
+    if args.out.is_file():
+        raise InputError(f"--out needs a folder, and {args.out} is a file.")
     request = Request(
         preset=args.preset,
         datasets=tuple(dict.fromkeys(args.datasets)),
