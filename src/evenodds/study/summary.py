@@ -43,7 +43,7 @@ def readable(summary: pd.DataFrame, by: str, ranked: bool = True) -> pd.DataFram
 def times_best(summary: pd.DataFrame) -> pd.DataFrame:
     """For each treatment and metric, the number of data sets on which it has the rank r0."""
     best = summary["rank"].eq(0).groupby([summary["treatment"], summary["metric"]]).sum().unstack()
-    return best.loc[summary["treatment"].unique(), summary["metric"].unique()].reset_index()
+    return pd.DataFrame(best, summary["treatment"].drop_duplicates(), summary["metric"].unique()).reset_index()
 
 
 def group_sizes(groups: pd.DataFrame) -> pd.DataFrame:
