@@ -16,10 +16,9 @@ pytest.importorskip("torch")
 
 from safetensors.torch import save_file
 
-from evenodds.shipped import ShippedModel
 from evenodds.study.design import Results
 from evenodds.study.faces import PRESET
-from evenodds.study.ledger import Ledger
+from evenodds.study.ledger import open_ledger
 from evenodds.study.plan import Request
 from evenodds.tasks import probe, study
 from evenodds.workspace import Workspace
@@ -27,6 +26,27 @@ from tests.drawings import SIZE, draw, thin_weights
 from tests.workspaces import cli, command, configure, eventually, gate_json, retrain, running
 
 THIN = {"weights": "thin.safetensors", "size": SIZE, "device": "cpu"}
+# Each process notes its weights after an unbroken fit, and after one that was stopped and resumed.
+WITNESS = """
+import contextlib, os, unittest.mock
+import numpy as np
+from evenodds.models.vision import VGG16Classifier, tuning
+
+class Witness(VGG16Classifier):
+    def fit(self, X, y, sample_weight=None, *, sensitive_features=None):
+        def fitted():
+            VGG16Classifier.fit(self, X, y, sample_weight, sensitive_features=sensitive_features)
+            return self.scorer_.arrays["conv12_weight"]
+
+        def stop_late(share_done, real=tuning._one_cycle):
+            return real(share_done) if share_done < 0.7 else 1 / 0
+
+        unbroken = fitted()
+        with unittest.mock.patch.object(tuning, "_one_cycle", stop_late), contextlib.suppress(ZeroDivisionError):
+            fitted()
+        np.save(f"rank{os.environ['RANK']}.npy", [unbroken, fitted()])
+        return self
+"""
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +110,8 @@ def test_predict_and_serve_need_only_the_image(trained, tmp_path):
 
 def test_the_faces_preset_runs_and_sets_the_paper_beside_it(trained, tmp_path):
     request = Request("faces", ("workspace",), options=THIN, repeats=1)
-    results = study.fit([study.load("workspace", request, tmp_path)], Ledger(tmp_path), None)
+    with open_ledger(tmp_path / "study") as ledger:
+        results = study.fit([study.load("workspace", request, tmp_path)], ledger, None)
     gaps = results.metrics.query("split == 'test'").set_index("treatment")["smaod"]
     assert len(gaps) == 4 and gaps.drop("none").max() < gaps["none"] / 2
 
@@ -103,11 +124,16 @@ def test_two_processes_under_torchrun_train_one_model(trained, tmp_path):
     root = shutil.copytree(
         trained, tmp_path / "copy", ignore=shutil.ignore_patterns("pictures", "ml*", ".dvc", "train")
     )
-    tuned = {"model": "vgg16", "options": THIN | {"mode": "fast", "epochs": 2, "learning_rate": 0.003}}
-    configure(root, {"train.candidates": {"tuned": tuned, "fairbalance": {"model": "vgg16", "options": dict(THIN)}}})
+    (root / "witness.py").write_text(WITNESS)
+    options = {"mode": "fast", "epochs": 2, "batch_size": 30, "learning_rate": 0.003, "checkpoint_seconds": 0}
+    tuned = {"model": "witness.Witness", "options": THIN | options}
+    heads = {name: {"model": "vgg16", "treatment": name, "options": dict(THIN)} for name in ("none", "fairbalance")}
+    configure(root, {"train.candidates": {"tuned": tuned, **heads}})
     launch = "torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
     printed = command(root, f"{sys.executable} -m {launch} --local-addr 127.0.0.1 -m evenodds stage train")
-    assert printed.count("fitted tuned") == 1
+    assert printed.count("fitted tuned") == printed.count("Resuming") == 1
+    weights = np.concatenate([np.load(root / f"rank{rank}.npy") for rank in (0, 1)])
+    assert (weights == weights[0]).all()
 
     def held_scores(workspace, name):
         return np.load(workspace / f"data/train/{name}.npz")["test"]
@@ -115,4 +141,3 @@ def test_two_processes_under_torchrun_train_one_model(trained, tmp_path):
     alone = held_scores(trained, "fairbalance")
     np.testing.assert_allclose(held_scores(root, "fairbalance"), alone, atol=1e-3)
     assert np.corrcoef(held_scores(root, "tuned"), alone)[0, 1] > 0.8
-    assert ShippedModel.load(root / "data/train/tuned.model").classifier.estimator_.mode_ == "fast"

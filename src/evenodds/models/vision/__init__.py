@@ -25,7 +25,7 @@ def require(*modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise InputError(
             f"Images need the `vision` extra, and this environment lacks {', '.join(missing)}. "
-            "Install it: pip install 'evenodds[vision]', or pip install '.[vision]' in a checkout."
+            "Install it from a checkout of evenodds: pip install '.[vision]'"
         )
 
 

@@ -55,8 +55,7 @@ class Trainer:
             if schedule.paper
             else torch.optim.AdamW(learning, **options)
         )
-        # The buffers are constants, and DDP would otherwise send them round before every step.
-        shared = DistributedDataParallel(network, broadcast_buffers=False) if device.processes > 1 else network
+        shared = DistributedDataParallel(network) if device.processes > 1 else network
         self._forward: Callable[[Tensor], Tensor] = torch.compile(shared, dynamic=False) if schedule.compile else shared
 
     def step(self, images: Tensor, targets: Tensor, weights: Tensor, share_done: float = 0.0) -> None:
