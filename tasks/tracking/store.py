@@ -18,7 +18,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
-from evenodds.errors import InputError, PassingError
+from evenodds.errors import DISK_FULL, InputError, PassingError
 from evenodds.files import replacing
 from evenodds.workspace import DATABASE, link_database
 
@@ -116,6 +116,8 @@ def connect(root: Path, name: str) -> Iterator[Store]:
         mlflow.set_tracking_uri(uri)
         yield Store(MlflowClient(uri), name, None if remote else root.resolve())
     except (MlflowException, sqlite3.OperationalError) as error:
+        if "disk is full" in str(error):  # SQLite's words
+            raise PassingError(DISK_FULL) from None
         reason = str(error).splitlines()[0]
         if password := urlsplit(remote or "").password:
             reason = reason.replace(password, "***")
