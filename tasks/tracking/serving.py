@@ -6,10 +6,9 @@ import threading
 import time
 from typing import Any, cast
 
-import mlflow.pyfunc
 import uvicorn
 from mlflow.exceptions import MlflowException
-from mlflow.pyfunc import scoring_server
+from mlflow.pyfunc import PyFuncModel, load_model, scoring_server
 
 from evenodds.errors import InputError
 from evenodds.tasks.tracking.registry import Registry
@@ -55,7 +54,7 @@ class ChampionApp:
 class _Explaining:
     """A model whose refusals reach the caller. MLflow would send them to the log, and answer without the cause."""
 
-    def __init__(self, model: mlflow.pyfunc.PyFuncModel) -> None:
+    def __init__(self, model: PyFuncModel) -> None:
         self.model, self.metadata = model, model.metadata
 
     def predict(self, data: Any, params: Any = None) -> Any:
@@ -76,9 +75,9 @@ def serve(workspace: Workspace, host: str, port: int) -> None:
     uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", interface="asgi3")).run([listener])
 
 
-def _load(folder: str) -> mlflow.pyfunc.PyFuncModel:
+def _load(folder: str) -> PyFuncModel:
     path = list(sys.path)
     try:
-        return mlflow.pyfunc.load_model(folder, suppress_warnings=True)
+        return load_model(folder, suppress_warnings=True)
     finally:
         sys.path[:] = path  # MLflow adds the model's code folder, which is about to be removed

@@ -125,7 +125,7 @@ def connect(root: Path, name: str) -> Iterator[Store]:
         raise (InputError if refused else PassingError)(f"MLflow could not be used: {reason[:400]}") from None
     finally:
         if not remote:
-            mlflow.set_tracking_uri(None)
+            mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
 
 
 def local_uri(root: Path) -> str:
