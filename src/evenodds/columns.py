@@ -1,7 +1,7 @@
 """Finding a column by its name, however that is capitalised or spaced."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from evenodds.lookup import unknown
@@ -11,9 +11,8 @@ def name_key(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
 
 
-def column_named(name: str, columns: Iterable[Any]) -> Any | None:
+def column_named(name: str, columns: Collection[Any]) -> Any | None:
     """The column with exactly this name, else the only one that differs in case or spaces, else None."""
-    columns = list(columns)
     if name in columns:
         return name
     key = name_key(name)
@@ -21,9 +20,8 @@ def column_named(name: str, columns: Iterable[Any]) -> Any | None:
     return near[0] if len(near) == 1 else None
 
 
-def find_column(name: str, columns: Iterable[Any]) -> Any:
+def find_column(name: str, columns: Collection[Any]) -> Any:
     """As `column_named`, with an error that suggests the nearest name."""
-    columns = list(columns)
     if (found := column_named(name, columns)) is None:
         raise unknown("column", name, columns)
     return found

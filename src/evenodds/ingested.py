@@ -1,6 +1,7 @@
 """The ingest stage's folder: train.parquet, test.parquet, summary.json, schema.json and any images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,7 +49,7 @@ class Ingested:
 
     def cells(self, side: Side | None, pooled: bool = True) -> Cells:
         """Both sides have every group. Without `pooled`, each pooled group stands by itself."""
-        codes, labels = (self._column(side, name).to_numpy().astype(np.int64) for name in (GROUP, LABEL))
+        codes, labels = (column.to_numpy().astype(np.int64) for column in self._columns(side, [GROUP, LABEL]))
         saved = self.summary["groups"]
         groups = Groups(codes, tuple(saved["attributes"]), tuple(map(tuple, saved["levels"])))
         return Cells(pool_groups(groups, saved["pooled"]) if pooled else groups, labels)
@@ -57,24 +58,25 @@ class Ingested:
         """The model's inputs, or other `columns`, typed and indexed by row key. Equal rows have equal keys."""
         stored = [*self.summary["columns"], *[IMAGE] * bool(self.summary["image"])]
         names = self.summary["features"] if columns is None else [find_column(name, stored) for name in columns]
-        index = pd.Index(self._column(side, KEY).to_numpy(), name="key")
-        features = pd.DataFrame({name: self._values(side, name) for name in names}, index=index, copy=False)
+        read = self._columns(side, [KEY, *(IMAGE if name == self.summary["image"] else name for name in names)])
+        index = pd.Index(next(read).to_numpy(), name="key")
+        values = {name: self._values(name, column) for name, column in zip(names, read, strict=True)}
         pa.default_memory_pool().release_unused()
-        return Dataset(features, self.cells(side))
+        return Dataset(pd.DataFrame(values, index=index, copy=False), self.cells(side))
 
-    def _values(self, side: Side | None, name: str) -> Any:
+    def _values(self, name: str, column: Any) -> Any:
         if name == self.summary["image"]:
-            return (f"{self.folder.absolute() / 'images'}/" + self._column(side, IMAGE).to_pandas()).array
-        column = self._column(side, name)
+            return (f"{self.folder.absolute() / 'images'}/" + column.to_pandas()).array
         if pa.types.is_integer(column.type):  # whole numbers are stored as such, to save space
             return np.asarray(column.to_numpy(), float)
         return column.to_pandas().array
 
-    def _column(self, side: Side | None, name: str) -> Any:
-        chunks = []
-        for one in [side] if side else ["test", "train"]:
-            with pq.ParquetFile(self.folder / f"{one}.parquet") as file:
-                # By position: Arrow reads a name with a dot as a path into a nested column.
-                position = file.schema_arrow.get_field_index(name)
-                chunks.append(file.reader.read_column(position))
-        return pa.chunked_array([chunk for column in chunks for chunk in column.chunks], chunks[0].type)
+    def _columns(self, side: Side | None, names: Sequence[str]) -> Iterator[Any]:
+        """One at a time, so that only one is ever held twice."""
+        with ExitStack() as stack:
+            paths = [self.folder / f"{one}.parquet" for one in ([side] if side else ["test", "train"])]
+            files = [stack.enter_context(pq.ParquetFile(path)) for path in paths]
+            # By position: Arrow reads a name with a dot as a path into a nested column.
+            for position in map(files[0].schema_arrow.get_field_index, names):
+                parts = [file.reader.read_column(position) for file in files]
+                yield pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)

@@ -77,7 +77,7 @@ class Schema:
 
         A stray word among numbers or dates is refused, except in the `unused` columns.
         """
-        kinds = {find_column(name, table): kind for name, kind in (types or {}).items()}
+        kinds = {find_column(name, table.columns): kind for name, kind in (types or {}).items()}
         index, raw = table.index, {name: as_arrow(values) for name, values in table.items()}
         del table  # a caller that kept no reference gets each raw column freed as it is typed
 
