@@ -1,6 +1,8 @@
 """VGG-16 on the rated faces, and its training speed beside stock PyTorch. The targets are for an H100 or H200.
 
 python -m benchmarks.vision [table] [speed] [--repeats N]      (`table` needs the faces: see docs/images.md)
+
+Without a GPU it measures the CPU's head, and a first run spends most of its time computing the faces' features.
 """
 
 import argparse
@@ -23,7 +25,7 @@ from evenodds.study.trial import Trial, run_trial
 SIZE, BATCH = 224, 150
 
 
-def table(repeats: int) -> None:
+def table(repeats: int, judged: bool) -> None:
     """The fits of `evenodds study --preset faces`. The total includes reading the images and scoring every row."""
     start, data, rows = time.perf_counter(), load_dataset("scut"), []
     for repeat in range(repeats):
@@ -34,7 +36,9 @@ def table(repeats: int) -> None:
     total = time.perf_counter() - start
 
     medians = pd.DataFrame(rows).groupby("treatment", sort=False)[list(METRICS)].median()
-    print(f"Medians of {repeats} splits\n{medians.round(3).to_string()}\n")
+    print(f"Medians of {repeats} splits, which took {total:.0f} s\n{medians.round(3).to_string()}\n")
+    if not judged:
+        return
     fair = medians.loc["fairbalance"]
     for metric, least in (("accuracy", 0.90), ("auc", 0.96)):
         print_target(f"fairbalance: {metric}", f"{fair[metric]:.4f}", f"{least} or more", fair[metric] >= least)
@@ -107,6 +111,6 @@ if __name__ == "__main__":
     else:
         print(f"No CUDA GPU, so the targets stay unmeasured. What follows is the default mode on the {found.place}.")
     if "table" in args.parts:
-        table(args.repeats)
+        table(args.repeats, judged=on_cuda)
     if "speed" in args.parts and on_cuda:
         speed(found)

@@ -60,7 +60,7 @@ def fit_head(
             features = np.empty((len(rows), sum(widths)), np.float16)
             for place, row in enumerate(read(rows)):
                 features[place] = row
-            if (kernel := _latest.get(key := tuple(names[row] for row in rows))) is None:
+            if (kernel := _latest.get(key := tuple(names[row] for row in rows.tolist()))) is None:
                 _latest.clear()
                 kernel = _latest[key] = _kernel(features, widths)
             head, left_out = _solve(features, kernel, targets[rows], weights[rows], units[rows])
