@@ -179,7 +179,7 @@ def test_postgres_faults_are_explained_and_nothing_is_written(warehouse, monkeyp
 
 
 @pytest.mark.teams
-def test_a_run_on_postgres_keeps_its_password_and_skips_unchanged_rows(warehouse, site, tmp_path, prefect_api):
+def test_a_run_on_postgres_keeps_its_password_and_skips_unchanged_rows(warehouse, tmp_path, prefect_api):
     query, root = "SELECT * FROM applicants ORDER BY random()", tmp_path / "loans"
     printed = command(tmp_path, f"evenodds init loans --data '{warehouse}' --query '{query}' {FLAGS}")
     configure(root, {"train.candidates": CANDIDATES, "evaluate.tolerance": 0.3})
