@@ -24,7 +24,8 @@ def sections(results: Results) -> list[Section]:
             rows.append([arm, "the paper", *(f"{median:.2f}" for median in published)])
     beside = Section(
         "Table XX: Beside the paper",
-        "Medians on the test rows. The paper's seconds are for the whole network on four A100 GPUs.",
+        "Medians on the test rows. The paper's seconds are for the whole network on four A100 GPUs. On a CPU, "
+        "the seconds here leave out features that were already cached, and a split's first fit does work for the rest.",
         {"table-xx": pd.DataFrame(rows, columns=["treatment", "source", *METRICS])},
     )
     return [beside] * bool(rows) + fairbalance.sections(results)
