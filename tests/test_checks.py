@@ -68,8 +68,8 @@ FAULTS = {
     "column gone": (PEOPLE.drop(columns="hours"), "columns named hours", "'hours' is gone"),
     "few labels": (PEOPLE.assign(approved=PEOPLE["approved"][:600]), "share of rows set aside", "900 with no label"),
     "sparse": (PEOPLE.assign(age=PEOPLE["age"][:600]), "share missing from age", "'age' is missing in 60%"),
-    "id": (PEOPLE.assign(age=range(1500)), "age is an id or free text", "'age' looks like an id"),
-    "text": (PEOPLE.assign(age=WORDS), "age is an id or free text", "'age' looks like free text"),
+    "id": (PEOPLE.assign(age=range(1500)), "signs of an id or free text in age", "'age' looks like an id"),
+    "text": (PEOPLE.assign(age=WORDS), "signs of an id or free text in age", "'age' looks like free text"),
     "leak": (PEOPLE.assign(age=APPROVED * 7), "balanced accuracy of age alone", "'age' seems to leak the label"),
 }
 

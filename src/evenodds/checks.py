@@ -134,7 +134,9 @@ def _column_checks(summary: Mapping[str, Any], settings: Settings) -> Iterator[C
         if name in summary["profiles"]:
             profile = Profile(**summary["profiles"][name])
             problem = f"The input {name!r} {profile.trap()}."
-            yield Check("id", f"{name} is an id or free text", int(profile.identifies), None, 0, problem, way_out)
+            yield Check(
+                "id", f"signs of an id or free text in {name}", int(profile.identifies), None, 0, problem, way_out
+            )
             yield Check("leak", f"balanced accuracy of {name} alone", profile.predicts, None, LEAK, problem, way_out)
 
 

@@ -1,0 +1,86 @@
+# The version of this file's layout.
+format: 1
+# Names the MLflow experiment and the registered model.
+name: loans
+
+ingest:
+  # A built-in data set. Leave empty when `source` is set.
+  dataset:
+  # A file, folder or glob (relative to this folder), a URL, or a database URL. $NAME in a URL is read from
+  # the environment: put passwords there.
+  source: loans.csv
+  # The SQL query, when the source is a database.
+  query:
+  # Answers for an ambiguous file, such as {decimal: ','}.
+  read: {}
+  # The outcome: a column (hired) or a rule (score>=10, status in [A,B]).
+  label: approved
+  # The label column's favourable value.
+  favorable: yes
+  # Columns or rules. Groups are their intersections.
+  sensitive:
+  - sex
+  - age>40
+  # Groups too small to weight, by name. They count as one group.
+  pool: []
+  # Columns that the model must not see.
+  drop: []
+  # The column that decides a row's side of the split; else its content.
+  id:
+  # A column of image paths, which is then the model's only input.
+  image:
+  # Column types, where the values alone would mislead: {zip: category}.
+  types: {}
+  # Let the model see the sensitive columns. The law may forbid that in a decision.
+  sensitive_as_features: false
+  # The share of rows that are only ever tested on.
+  test_share: 0.3
+
+validate:
+  # Training rows needed in every group × label cell.
+  min_cell_rows: 10
+  # The most that may be missing from the label or an input.
+  max_missing_share: 0.5
+  # Columns that the data must have.
+  columns:
+  - income
+  - hours
+  - job
+  - applied
+  # Inputs to keep although they look like a trap, or are mostly missing.
+  allow: []
+
+train:
+  # The same data and seed give the same models.
+  seed: 0
+  # The models to compare. model: logistic, boosting, svm, vgg16 or an import path. treatment: none,
+  # reweighing, fairbalance, fairbalance-variant, fair-smote, fairway, fair-situation, undersample, or a chain
+  # such as fairway+fairbalance. equalize: train until the groups' error rates agree. options: the model's own
+  # parameters, such as {C: 0.1}. An untreated baseline is added if none is listed.
+  candidates:
+    baseline:
+      treatment: none
+    equalized:
+      model: boosting
+      treatment: reweighing
+      equalize: true
+      options:
+        max_iter: 5
+    svm:
+      model: svm
+
+evaluate:
+  # The largest eo_gap that counts as fair.
+  tolerance: 0.1
+
+promote:
+  # Usefulness: accuracy, balanced_accuracy, precision, recall or auc.
+  metric: accuracy
+  # Demand the verdict `pass`; else `inconclusive` within tolerance will do.
+  strict: false
+  # How much usefulness may be given up against the baseline.
+  baseline_margin: 0.05
+  # Hold back if the data shrinks below this share of the champion's.
+  min_rows_share: 0.8
+  # A Prefect notification block (type/name) to tell of failed and held runs.
+  notify:
