@@ -31,7 +31,7 @@ def markdown_summary(record: Mapping[str, Any]) -> str:
 
 def code_block(text: str) -> str:
     """Text as Markdown in which names from the user's data cannot turn into links or images."""
-    lines = [part for line in text[:4000].splitlines() for part in textwrap.wrap(line, 90) or [""]]
+    lines = [part for line in text[:4000].splitlines() for part in textwrap.wrap(line, 80) or [""]]
     return textwrap.indent("\n".join(lines), "    ")
 
 
