@@ -32,12 +32,13 @@ class Groups:
         levels: list[tuple[str, ...]] = [(value,) for value in values]
         for name, column in columns[1:]:
             more, values = _code_column(name, column)
-            pairs = codes * len(values) + more
+            pairs = codes * np.intp(len(values))
+            pairs += more
             occurs = np.bincount(pairs, minlength=len(levels) * len(values)) > 0
             codes = pairs if occurs.all() else (np.cumsum(occurs) - 1)[pairs]
             levels = [(*levels[i // len(values)], values[i % len(values)]) for i in np.flatnonzero(occurs)]
             _limit(len(levels), "The sensitive columns together have")
-        return cls(codes, tuple(name for name, _ in columns), tuple(levels))
+        return cls(codes.astype(np.intp, copy=False), tuple(name for name, _ in columns), tuple(levels))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -113,7 +114,7 @@ def _code_column(name: str, column: Any) -> tuple[Ints, list[str]]:
     if len(codes) and codes.min() < 0:
         texts.append(UNKNOWN)  # a missing value has the code -1, which picks the last entry
     values, merged = np.unique(texts, return_inverse=True)
-    return merged[codes], [str(value) for value in values]
+    return merged.astype(np.int16).take(np.asarray(codes)), [str(value) for value in values]
 
 
 def _text(value: object) -> str:

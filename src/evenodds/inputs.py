@@ -117,6 +117,8 @@ def _one_column(name: str, values: Any) -> Any:
 
 def _coded(name: str, values: Any) -> tuple[Ints, NDArray[Any]]:
     column = pd.Series(_one_column(name, values), copy=False)
+    if column.dtype == np.intp and column.min() == 0 and column.max() == 1:  # coded already
+        return column.to_numpy(), np.arange(2)
     codes, classes = pd.factorize(column)
     if missing := int((codes < 0).sum()):
         raise InputError(f"{name} has {missing:,} missing values (NaN). Drop those rows or fill them in.")

@@ -54,4 +54,4 @@ def sample_weights(y: Any, *, sensitive_features: Any, method: str = "fairbalanc
         raise InputError(f"{method!r} adds or removes rows. Use FairClassifier(treatment={method!r}).")
     y, sensitive_features = aligned(y=y, sensitive_features=sensitive_features)
     cells = Cells(Groups.of(sensitive_features), binary_labels(y)[0])
-    return cell_weights(cells, weighting).ravel()[cells.codes]
+    return cell_weights(cells, weighting).take(cells.codes)
