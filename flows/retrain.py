@@ -20,6 +20,7 @@ from evenodds.tasks.summary import code_block, markdown_summary, terminal_summar
 from evenodds.workspace import Workspace
 
 HELD_BACK, SKIPPED = "HeldBack", "Skipped"
+_FOR_PROMOTION = ("evenodds.tasks.promote", "mlflow.store.tracking.sqlalchemy_store", "evenodds.classifier")
 
 
 @flow(name="retrain")
@@ -47,16 +48,16 @@ def _run(workspace: Workspace, ignore_champion: bool, delays: tuple[float, ...])
     try:
         pipeline = Pipeline(workspace)
         # The stages run in processes of their own, so MLflow and scikit-learn can load here meanwhile.
-        loading = threading.Thread(target=import_module, args=["evenodds.tasks.promote"])
-        stages = pipeline.stages()
-        for step in stages:
+        loading = threading.Thread(target=lambda: [import_module(name) for name in _FOR_PROMOTION])
+        for step in pipeline.stages():
+            if step == "evaluate":  # from here on they leave a core free
+                loading.start()
             print(step, flush=True)
             start = time.perf_counter()
             worked = retried(step, Pipeline.reproduce, delays)(pipeline, step)
             print(f"  done in {time.perf_counter() - start:.1f} s" if worked else "  up to date", flush=True)
-            if step == stages[0]:
-                loading.start()
-        loading.join()
+        if loading.is_alive():
+            loading.join()
         if pipeline.has_remote():
             retried(step := "push", Pipeline.push, delays)(pipeline)
         return retried(step := "promote", _promote, delays)(pipeline, ignore_champion)

@@ -4,8 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -50,7 +49,9 @@ def run_stage(workspace: Workspace, name: str) -> int:
                 raise InputError("params.yaml was changed during the run. Run again.")
         elif name == "probe":
             locks.claim_for_dvc(workspace)
-        with locks.one_stage(workspace), _making_database(workspace) if name == "validate" else nullcontext():
+        with locks.one_stage(workspace):
+            if name == "validate":
+                _start_on_database(workspace)
             import_module(f"evenodds.tasks.{name}").run(workspace)
     except Exception as error:
         failure = explained(error)
@@ -64,15 +65,14 @@ def run_stage(workspace: Workspace, name: str) -> int:
     return 0
 
 
-@contextmanager
-def _making_database(workspace: Workspace) -> Iterator[None]:
-    """MLflow's migrations take as long as importing Great Expectations, so a first run does both at once."""
-    if os.environ.get("MLFLOW_TRACKING_URI") or (workspace.home / DATABASE).exists():
-        yield
-        return
-    # If this fails, the report stage tries again and says why.
-    with subprocess.Popen([sys.executable, "-Pc", _MAKE_DATABASE, workspace.home], stderr=subprocess.DEVNULL):
-        yield
+def _start_on_database(workspace: Workspace) -> None:
+    """MLflow's migrations take seconds, so on a first run another process does them while the stages go on.
+
+    Whoever needs the database waits for that process's lock, and if it has failed tries again and says why.
+    """
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (workspace.home / DATABASE).exists():
+        quiet = subprocess.DEVNULL
+        subprocess.Popen([sys.executable, "-Pc", _MAKE_DATABASE, workspace.home], stdout=quiet, stderr=quiet)
 
 
 def record_failure(workspace: Workspace, stage: str, error: Exception) -> None:

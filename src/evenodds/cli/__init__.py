@@ -1,10 +1,13 @@
 """The `evenodds` command. Only the chosen command's module is imported, which keeps start-up short."""
 
 import argparse
+import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from evenodds import __version__
@@ -61,6 +64,15 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a group's name may not fit the terminal's encoding
     # Most of a small run is imports, and a quarter of that is the collector rescanning them.
     gc.set_threshold(200_000, 50, 50)
-    code = dispatch(sys.argv[1:])
-    gc.freeze()
-    sys.exit(code)
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # first registered, so last to run
+    codes.append(dispatch(sys.argv[1:]))
+    sys.exit(codes[0])
+
+
+def _leave(codes: list[int]) -> None:
+    """Skip taking thousands of modules apart, which costs each stage a tenth of its time."""
+    if codes:
+        with suppress(OSError):  # Python's own exit then reports it
+            sys.stdout.flush()
+            os._exit(codes[0])
