@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import set_config
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -79,6 +80,7 @@ class Calls:
         return partial(model.predict, self.X)
 
     def score(self) -> Job:
+        set_config(enable_metadata_routing=True)
         return partial(evenodds.fairness_scorer(), self.fit()(), self.X, self.y, sensitive_features=self.A)
 
     def score_peer(self) -> Job:
@@ -120,4 +122,4 @@ def _encoder() -> Any:
 if __name__ == "__main__":
     job = getattr(Calls(int(sys.argv[2])), sys.argv[1])()
     first = seconds(job, 1)
-    print(seconds(job) if first < 1 else first)
+    print(seconds(job) if first < 3 else first)

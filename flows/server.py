@@ -1,7 +1,6 @@
 """The Prefect API for flows to report to: the configured one, or else a local server on loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from importlib import import_module
 from filelock import FileLock
 
 from evenodds.errors import InputError, PassingError
+from evenodds.tasks.sockets import listen
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def _local_server(port: int | None) -> Iterator[str]:
         # Two servers that create Prefect's database at the same moment collide.
         with FileLock(home / "evenodds-start.lock"):
             try:
-                listener = socket.create_server(("127.0.0.1", port or 0))
+                listener = listen("127.0.0.1", port or 0)
             except OSError:
                 raise InputError(
                     f"Port {port} is in use. Choose another with --port, or set PREFECT_API_URL "

@@ -1,6 +1,5 @@
 """MLflow's scoring server, kept on whichever version is the champion."""
 
-import socket
 import sys
 import threading
 import time
@@ -11,6 +10,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PyFuncModel, load_model, scoring_server
 
 from evenodds.errors import InputError
+from evenodds.tasks.sockets import listen
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace
@@ -67,7 +67,7 @@ class _Explaining:
 def serve(workspace: Workspace, host: str, port: int) -> None:
     app = ChampionApp(workspace)
     try:
-        listener = socket.create_server((host, port))
+        listener = listen(host, port)
     except OSError as error:
         raise InputError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
     print(f"POST rows to http://{host}:{listener.getsockname()[1]}/invocations", flush=True)
