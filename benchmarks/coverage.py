@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import print_target
-from evenodds.arrays import Floats, Ints
-from evenodds.uncertainty import gap_limits
+from evenodds._support.arrays import Floats, Ints
+from evenodds.auditing.uncertainty import gap_limits
 
 GROUPS = (2, 3, 5, 10, 50)
 SIZES = ("5", "20", "100", "1,000", "100,000", "mixed")

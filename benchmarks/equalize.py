@@ -17,16 +17,16 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.timing import print_target
 from evenodds import FairClassifier, base_model
-from evenodds.arrays import Floats
-from evenodds.dataset import Dataset
+from evenodds._support.arrays import Floats
+from evenodds.auditing.metrics import Outcomes, measure
+from evenodds.auditing.uncertainty import noise_floor
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells
 from evenodds.datasets import read_dataset, recipe
 from evenodds.datasets.forms import paper_form
-from evenodds.groups import Cells
-from evenodds.metrics import Outcomes, measure
-from evenodds.stacking import deal_folds
 from evenodds.study.trial import held_out
+from evenodds.training.stacking import deal_folds
 from evenodds.treatments.training import TrainingSet
-from evenodds.uncertainty import noise_floor
 
 LARGE = ("adult", "default", "compas", "bank")
 PARTS = {

@@ -11,8 +11,8 @@ import httpx
 import pandas as pd
 
 from benchmarks.workspaces import run, scratch
+from evenodds._support.files import replacing
 from evenodds.datasets import read_dataset
-from evenodds.files import replacing
 from evenodds.flows.server import prefect_server
 
 RUNS = 20

@@ -17,11 +17,11 @@ from sklearn.svm import SVC
 
 from benchmarks.timing import print_target, seconds
 from evenodds import FairSVC
-from evenodds.arrays import Floats
+from evenodds._support.arrays import Floats
+from evenodds.core.groups import Cells
 from evenodds.datasets import RECIPES, load_dataset
-from evenodds.encoding import Encoder
-from evenodds.groups import Cells
 from evenodds.models.svm.kernels import dense
+from evenodds.tables.encoding import Encoder
 
 
 def encoded(table: pd.DataFrame, encoder: Encoder) -> Floats:

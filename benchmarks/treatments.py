@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import print_target, seconds
-from evenodds.dataset import Dataset
+from evenodds.core.dataset import Dataset
 from evenodds.datasets import load_dataset
 from evenodds.models.logistic import Logistic
 from evenodds.study.design import Arm

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-from evenodds.telemetry import switch_off_telemetry
+from evenodds._support.telemetry import switch_off_telemetry
 
 
 class Cost(NamedTuple):

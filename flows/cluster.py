@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from evenodds.dataset import Dataset
+from evenodds.core.dataset import Dataset
 from evenodds.errors import InputError, PassingError
 from evenodds.study.running import Finished
 from evenodds.study.trial import Trial, code_fingerprint, run_in_worker

@@ -11,7 +11,7 @@ from evenodds.errors import explained
 from evenodds.flows.notify import notify
 from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
 from evenodds.tasks.monitor import check
-from evenodds.tasks.summary import code_block, figure
+from evenodds.tasks.rendering.summary import code_block, figure
 from evenodds.workspace import Workspace
 
 

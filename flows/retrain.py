@@ -13,14 +13,14 @@ from prefect.states import Cancelled, Completed
 from evenodds.errors import BusyError, explained
 from evenodds.flows.notify import notify
 from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
-from evenodds.tasks.locks import whole_run
-from evenodds.tasks.pipeline import Pipeline
-from evenodds.tasks.stages import record_failure
-from evenodds.tasks.summary import code_block, markdown_summary, terminal_summary
+from evenodds.tasks.rendering.summary import code_block, markdown_summary, terminal_summary
+from evenodds.tasks.versioning.locks import whole_run
+from evenodds.tasks.versioning.pipeline import Pipeline
+from evenodds.tasks.versioning.stages import record_failure
 from evenodds.workspace import Workspace
 
 HELD_BACK, SKIPPED = "HeldBack", "Skipped"
-_FOR_PROMOTION = ("evenodds.tasks.promote", "mlflow.store.tracking.sqlalchemy_store", "evenodds.classifier")
+_FOR_PROMOTION = ("evenodds.tasks.promote", "mlflow.store.tracking.sqlalchemy_store", "evenodds.training.classifier")
 
 
 @flow(name="retrain")

@@ -9,8 +9,8 @@ from importlib import import_module
 
 from filelock import FileLock
 
+from evenodds._support.sockets import listen
 from evenodds.errors import InputError, PassingError
-from evenodds.tasks.sockets import listen
 
 
 @contextmanager

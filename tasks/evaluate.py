@@ -4,11 +4,11 @@ import pickle
 
 import pandas as pd
 
-from evenodds import drift
+from evenodds._support.export import write_csv
+from evenodds._support.files import write_json
 from evenodds.auditing import Audit, audit_outcomes
-from evenodds.export import write_csv
-from evenodds.files import write_json
-from evenodds.tasks.results import SIDES, Results
+from evenodds.promotion import drift
+from evenodds.tasks.versioning.results import SIDES, Results
 from evenodds.workspace import Workspace
 
 _MOST_ROWS_PROFILED = 200_000

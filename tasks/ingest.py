@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evenodds.arrays import Ints
+from evenodds._support.arrays import Ints
+from evenodds._support.files import write_json
 from evenodds.config import Ingest
-from evenodds.files import write_json
-from evenodds.ingested import GROUP, KEY, LABEL, Ingested
-from evenodds.intake import Intake, take_in
-from evenodds.summary import summarise
+from evenodds.ingest.ingested import GROUP, KEY, LABEL, Ingested
+from evenodds.ingest.intake import Intake, take_in
+from evenodds.ingest.summary import summarise
 from evenodds.workspace import Workspace
 
 _ROW_GROUP = 1 << 20

@@ -5,20 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evenodds import gate
+from evenodds.auditing.metrics import Outcomes
 from evenodds.errors import InputError
-from evenodds.metrics import Outcomes
+from evenodds.ingest.split import row_keys
+from evenodds.promotion import gate
+from evenodds.promotion.champion import champion_rules, data_rule, incomparable
+from evenodds.promotion.decision import GateDecision, GateRule
 from evenodds.shipped import decide
-from evenodds.split import row_keys
-from evenodds.tasks.results import Results
 from evenodds.tasks.tracking.registry import ModelVersion, Registry
 from evenodds.tasks.tracking.runs import PROFILE, ROW_WEIGHTS, Run, logged_run
+from evenodds.tasks.versioning.results import Results
 from evenodds.tasks.weight import ROW_KEY
 
 
 @dataclass(frozen=True)
 class Ruling:
-    decision: gate.Decision
+    decision: GateDecision
     run: Run
     champion: ModelVersion | None
     known: ModelVersion | None  # the champion or a rolled-back version, if the chosen model is that very model
@@ -33,22 +35,22 @@ def judge(registry: Registry, results: Results, ignore_champion: bool = False) -
         known = champion
     elif champion and ignore_champion:
         reason = f"The comparison with version {champion.version} was waived with --ignore-champion."
-        rules = [gate.Rule("champion_ignored", True, reason)]
+        rules = [GateRule("champion_ignored", True, reason)]
     elif (same := registry.version_of(key)) and "rolled_back" in same.tags:
         known = same
         reason = f"This is the model of version {same.version}, which was rolled back."
         reason += f" `evenodds rollback --to {same.version}` restores it."
-        rules = [gate.Rule("not_rolled_back", False, reason)]
+        rules = [GateRule("not_rolled_back", False, reason)]
     elif champion:
         rules = _against_champion(registry, results, champion, decision.candidate)
-    return Ruling(gate.Decision(decision.candidate, decision.rules + rules), run, champion, known)
+    return Ruling(GateDecision(decision.candidate, decision.rules + rules), run, champion, known)
 
 
-def _against_champion(registry: Registry, results: Results, champion: ModelVersion, name: str) -> list[gate.Rule]:
+def _against_champion(registry: Registry, results: Results, champion: ModelVersion, name: str) -> list[GateRule]:
     if "parent_run" not in champion.tags:
-        return [gate.incomparable(f"version {champion.version} was not registered by evenodds")]
+        return [incomparable(f"version {champion.version} was not registered by evenodds")]
     profile, cells = registry.run_json(champion, PROFILE), results.ingested.cells(None)
-    data = gate.data_rule(results.settings, len(cells), cells.groups.names, profile["rows"], list(profile["groups"]))
+    data = data_rule(results.settings, len(cells), cells.groups.names, profile["rows"], list(profile["groups"]))
     model = registry.model(champion)
     try:
         table = results.ingested.dataset(
@@ -60,8 +62,8 @@ def _against_champion(registry: Registry, results: Results, champion: ModelVersi
         unseen = ~pd.Index(row_keys(table, profile["key_columns"])).isin(trained_on)
         scores = model.score(model.with_files(table[unseen], results.workspace.root))
     except InputError as error:
-        return [data, gate.incomparable(str(error).rstrip("."))]
+        return [data, incomparable(str(error).rstrip("."))]
     new = results.outcomes(name, "test")
     shared = new.cells.take(unseen)
     ours = Outcomes(shared, new.decisions[unseen], np.asarray(new.scores)[unseen])
-    return [data, *gate.champion_rules(results.settings.promote.metric, ours, Outcomes(shared, decide(scores), scores))]
+    return [data, *champion_rules(results.settings.promote.metric, ours, Outcomes(shared, decide(scores), scores))]

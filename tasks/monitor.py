@@ -5,18 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from evenodds.arrays import Floats
+from evenodds._support.arrays import Floats
+from evenodds._support.files import write_json
 from evenodds.auditing import audit_outcomes
-from evenodds.columns import name_key
+from evenodds.auditing.metrics import Outcomes
 from evenodds.config import Settings, parse_settings
+from evenodds.core.groups import Cells, Groups
 from evenodds.errors import InputError
-from evenodds.files import write_json
-from evenodds.groups import Cells, Groups
-from evenodds.metrics import Outcomes
-from evenodds.monitoring import Findings
-from evenodds.rules import Rule, read_groups, read_labels
+from evenodds.promotion.monitoring import Findings
 from evenodds.shipped import decide
 from evenodds.sources import read_table
+from evenodds.tables.columns import name_key
+from evenodds.tables.rules import Rule, read_groups, read_labels
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.runs import PROFILE, SETTINGS
 from evenodds.tasks.tracking.series import log_check

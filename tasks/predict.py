@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from evenodds.columns import find_column
+from evenodds._support.export import write_csv
+from evenodds._support.files import replacing
 from evenodds.errors import InputError
-from evenodds.export import write_csv
-from evenodds.files import replacing
 from evenodds.shipped import ShippedModel
 from evenodds.sources import read_batches
+from evenodds.tables.columns import find_column
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace

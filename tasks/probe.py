@@ -10,9 +10,9 @@ from importlib import metadata
 from pathlib import Path
 
 import evenodds
-from evenodds.files import write_json
+from evenodds._support.files import write_json
+from evenodds.ingest.stamp import source_stamp
 from evenodds.models import model_path
-from evenodds.sources.stamp import source_stamp
 from evenodds.workspace import Workspace
 
 _LIBRARY = Path(evenodds.__file__).parent

@@ -3,15 +3,15 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from evenodds._support.files import to_json
 from evenodds.errors import InputError
-from evenodds.files import to_json
 from evenodds.tasks.judge import Ruling, judge
+from evenodds.tasks.rendering.summary import code_block
 from evenodds.tasks.report import outcome, publish, reason
-from evenodds.tasks.results import Results
-from evenodds.tasks.summary import code_block
 from evenodds.tasks.tracking.registry import ModelVersion, Registry
 from evenodds.tasks.tracking.runs import candidate_run, summary_metrics
 from evenodds.tasks.tracking.store import connect
+from evenodds.tasks.versioning.results import Results
 from evenodds.workspace import Workspace
 
 

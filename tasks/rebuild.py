@@ -10,12 +10,12 @@ from evenodds.config import parse_settings
 from evenodds.errors import EvenoddsError, InputError
 from evenodds.shipped import decide
 from evenodds.tasks import train, weight
-from evenodds.tasks.pipeline import open_dvc
-from evenodds.tasks.results import Results
-from evenodds.tasks.scaffold import render_settings
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.runs import SETTINGS
 from evenodds.tasks.tracking.store import connect
+from evenodds.tasks.versioning.pipeline import open_dvc
+from evenodds.tasks.versioning.results import Results
+from evenodds.tasks.versioning.scaffold import render_settings
 from evenodds.workspace import Workspace
 
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from evenodds.files import write_json, write_text
+from evenodds._support.files import write_json, write_text
 from evenodds.tasks.judge import Ruling, judge
-from evenodds.tasks.page import render_page
-from evenodds.tasks.results import Results
-from evenodds.tasks.stages import in_flow
-from evenodds.tasks.summary import terminal_summary
+from evenodds.tasks.rendering.page import render_page
+from evenodds.tasks.rendering.summary import terminal_summary
 from evenodds.tasks.tracking.registry import Registry, describe
 from evenodds.tasks.tracking.runs import log_decision, logged_run
 from evenodds.tasks.tracking.store import connect
+from evenodds.tasks.versioning.results import Results
+from evenodds.tasks.versioning.stages import in_flow
 from evenodds.workspace import Workspace
 
 FORMAT = 1

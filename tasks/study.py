@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from evenodds import __version__
-from evenodds.dataset import Dataset
+from evenodds.core.dataset import Dataset
 from evenodds.datasets import load_dataset, recipe
 from evenodds.errors import InputError
 from evenodds.study.design import Results
@@ -33,7 +33,7 @@ def _built_in_rows(name: str, request: Request) -> tuple[Dataset, str | None]:
     data = load_dataset(name, not request.withhold_sensitive)
     if (column := recipe(name).image) is None:
         return data, None
-    from evenodds.models.vision.images import stamp
+    from evenodds.sources.images import stamp
 
     return data, stamp(data.features[column], Path())
 

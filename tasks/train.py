@@ -6,18 +6,18 @@ import time
 
 import numpy as np
 
-from evenodds.arrays import Floats
-from evenodds.classifier import FairClassifier
+from evenodds._support.arrays import Floats
+from evenodds._support.files import write_json
+from evenodds._support.processes import follows
 from evenodds.config import Candidate
-from evenodds.dataset import Dataset
+from evenodds.core.dataset import Dataset
 from evenodds.errors import InputError
-from evenodds.files import write_json
-from evenodds.ingested import Ingested
+from evenodds.ingest.ingested import Ingested
 from evenodds.models import make_model
-from evenodds.models.vision import follows
-from evenodds.selection import HeldOut
 from evenodds.shipped import ShippedModel
 from evenodds.tasks import weight
+from evenodds.training.classifier import FairClassifier
+from evenodds.training.selection import HeldOut
 from evenodds.treatments.training import TrainingSet
 from evenodds.workspace import Workspace
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from evenodds.checks import Check, explain, plan_checks
+from evenodds._support.files import write_json
+from evenodds._support.telemetry import switch_off_telemetry
 from evenodds.errors import InputError
-from evenodds.files import write_json
-from evenodds.ingested import Ingested
-from evenodds.telemetry import switch_off_telemetry
+from evenodds.ingest.checks import Check, explain, plan_checks
+from evenodds.ingest.ingested import Ingested
 from evenodds.workspace import Workspace
 
 # Great Expectations imports these for its distribution tests and charts, which this suite has none of.

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evenodds.arrays import Floats
-from evenodds.files import write_json
-from evenodds.groups import Cells
-from evenodds.ingested import Ingested
+from evenodds._support.arrays import Floats
+from evenodds._support.files import write_json
+from evenodds.core.groups import Cells
+from evenodds.ingest.ingested import Ingested
 from evenodds.treatments import parse_chain
 from evenodds.treatments.training import TrainingSet, Treated
 from evenodds.workspace import Workspace

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from evenodds.telemetry import switch_off_telemetry
+from evenodds._support.telemetry import switch_off_telemetry
 
 pytest_plugins = ["tests.servers"]
 

@@ -8,8 +8,8 @@ from scipy.stats import binomtest
 
 from benchmarks.coverage import cell_sizes, simulate, true_rates
 from evenodds import InputError, audit
+from evenodds.auditing.uncertainty import gap_interval, noise_floor, rate_limits
 from evenodds.cli import dispatch
-from evenodds.uncertainty import gap_interval, noise_floor, rate_limits
 
 
 def rows(**groups):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenodds.ingested import Ingested
+from evenodds.ingest.ingested import Ingested
 from tests.samples import applicants
 from tests.workspaces import cli
 
@@ -20,7 +20,7 @@ WOMEN, APPROVED = PEOPLE["sex"] == "Female", PEOPLE["approved"] == "yes"
 def validate(tmp_path, capsys, monkeypatch):
     """Gives the exit code, the message and the names of the failed checks."""
     # MLflow's part in a failure is tested with the whole pipeline.
-    monkeypatch.setattr("evenodds.tasks.stages.record_failure", lambda *_: None)
+    monkeypatch.setattr("evenodds.tasks.versioning.stages.record_failure", lambda *_: None)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/unused.db")
 
     def run(table, ingest=None, **checks):

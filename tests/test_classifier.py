@@ -16,8 +16,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from evenodds import FairClassifier, FairSVC, InputError, audit, classifier, fairness_scorer, sample_weights
+from evenodds import FairClassifier, FairSVC, InputError, audit, fairness_scorer, sample_weights
 from evenodds.models.boosting import Boosting
+from evenodds.training import classifier
 from tests.samples import applicants
 
 TABLE = applicants(600)

@@ -7,11 +7,11 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from evenodds.classifier import FairClassifier
-from evenodds.dataset import Dataset
-from evenodds.encoding import ABSENT, MAX_CODES, OTHER, Encoder
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells, Groups
 from evenodds.errors import InputError
-from evenodds.groups import Cells, Groups
+from evenodds.tables.encoding import ABSENT, MAX_CODES, OTHER, Encoder
+from evenodds.training.classifier import FairClassifier
 from evenodds.treatments import training
 from tests.samples import applicants
 

@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime
 
-from evenodds import FairClassifier, audit, stacking
-from evenodds.dataset import Dataset
-from evenodds.equalize import _Problem
-from evenodds.groups import Cells, Groups
+from evenodds import FairClassifier, audit
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells, Groups
 from evenodds.models.boosting import Boosting
+from evenodds.models.equalize import _Problem
+from evenodds.training import stacking
 from evenodds.treatments.training import TrainingSet
 
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from evenodds import gate, paired
-from evenodds.auditing import audit_outcomes
+from evenodds.auditing import audit_outcomes, paired
+from evenodds.auditing.metrics import METRICS, Outcomes
 from evenodds.config import parse_settings
-from evenodds.groups import Cells, Groups
-from evenodds.metrics import METRICS, Outcomes
+from evenodds.core.groups import Cells, Groups
+from evenodds.promotion import gate
+from evenodds.promotion.champion import champion_rules
 
 
 def outcomes(tprs, fprs, rows=4000):
@@ -93,7 +94,7 @@ def test_a_baseline_is_added_when_none_is_listed():
     [(FAIR, []), (WEAKER, ["as_useful_as_champion"]), (outcomes([0.88, 0.8], [0.1, 0.1]), ["as_fair_as_champion"])],
 )
 def test_a_model_may_not_be_significantly_worse_than_the_champion(new, failed):
-    assert [rule.name for rule in gate.champion_rules("accuracy", new, FAIR) if not rule.passed] == failed
+    assert [rule.name for rule in champion_rules("accuracy", new, FAIR) if not rule.passed] == failed
 
 
 def twins(rng, rows=800):

@@ -11,7 +11,7 @@ from evenodds.errors import InputError
 
 Image = pytest.importorskip("PIL.Image")
 
-from evenodds.models.vision import images  # noqa: E402
+from evenodds.sources import images  # noqa: E402
 from tests.drawings import encoded  # noqa: E402
 
 

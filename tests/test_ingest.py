@@ -6,8 +6,8 @@ import pytest
 
 from evenodds.config import Ingest
 from evenodds.errors import InputError
-from evenodds.sources.stamp import source_stamp
-from evenodds.split import row_keys
+from evenodds.ingest.split import row_keys
+from evenodds.ingest.stamp import source_stamp
 from evenodds.tasks.ingest import ingest_into
 from tests.samples import applicants
 

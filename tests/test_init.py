@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenodds.files import read_json
+from evenodds._support.files import read_json
 from evenodds.tasks import ingest, validate
 from evenodds.workspace import Workspace
 from tests.samples import applicants

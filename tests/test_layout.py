@@ -9,10 +9,15 @@ from pathlib import Path
 import pytest
 
 from evenodds.config import load_settings
-from evenodds.tasks.scaffold import render_settings
+from evenodds.tasks.versioning.scaffold import render_settings
 
 ROOT = Path(__file__).parent.parent
 FILES = [path for folder in ("src", "flows", "tasks") for path in (ROOT / folder).rglob("*.py")]
+# Each may import only those before it. The root's modules stand among the packages.
+ORDER = [
+    *("errors", "_support", "core", "tables", "sources", "datasets", "auditing", "models", "treatments", "training"),
+    *("config", "workspace", "ingest", "shipped", "promotion", "study", "tasks", "flows", "cli", "__main__"),
+]
 
 
 def imports(path):
@@ -23,12 +28,20 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}." for alias in node.names)
 
 
+def test_imports_run_one_way_between_packages():
+    backwards = []
+    for path in FILES:
+        room = path.relative_to(ROOT).as_posix().removeprefix("src/evenodds/").removesuffix(".py").split("/")[0]
+        if room != "__init__":  # which only names the public objects
+            used = {name.split(".")[1] for name in imports(path) if name.startswith("evenodds.")}
+            backwards += [(path, other) for other in used.intersection(ORDER[ORDER.index(room) + 1 :])]
+    assert backwards == []
+
+
 @pytest.mark.parametrize(
     ("module", "homes"),
     [
-        ("evenodds.cli", ("src/evenodds/cli/", "src/evenodds/__main__.py")),
-        ("evenodds.flows", ("src/evenodds/cli/", "flows/")),
-        ("evenodds.tasks", ("src/evenodds/cli/", "flows/", "tasks/")),
+        ("evenodds.models.vision", ("src/evenodds/models/vision/",)),
         ("prefect", ("flows/",)),
         ("dvc", ("tasks/",)),
         ("mlflow", ("tasks/tracking/",)),

@@ -4,8 +4,8 @@ import pytest
 from fairlearn import metrics as fl
 from sklearn import metrics as sk
 
-from evenodds.groups import Cells, Groups
-from evenodds.metrics import METRICS, Outcomes, measure
+from evenodds.auditing.metrics import METRICS, Outcomes, measure
+from evenodds.core.groups import Cells, Groups
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenodds.ingested import Ingested
-from evenodds.metrics import METRICS
+from evenodds.auditing.metrics import METRICS
+from evenodds.ingest.ingested import Ingested
 from tests.workspaces import (
     STAGES,
     cli,

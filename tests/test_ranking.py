@@ -1,6 +1,6 @@
 import numpy as np
 
-from evenodds.ranking import FEWEST_TO_RANK, rank
+from evenodds.study.ranking import FEWEST_TO_RANK, rank
 
 SPREAD = np.linspace(0, 1, 30)
 

@@ -11,10 +11,10 @@ import pytest
 import sqlalchemy
 
 from evenodds.errors import InputError, PassingError
-from evenodds.ingested import Ingested
-from evenodds.schema import Schema
+from evenodds.ingest.ingested import Ingested
 from evenodds.sources import read_table
 from evenodds.sources.location import Location
+from evenodds.tables.schema import Schema
 from tests.samples import applicants
 from tests.servers import free_port, web_server
 from tests.workspaces import CANDIDATES, cli, command, configure, retrain

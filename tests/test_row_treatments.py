@@ -9,8 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from evenodds import FairClassifier, InputError
 from evenodds.config import Candidate
-from evenodds.dataset import Dataset
-from evenodds.groups import Cells, Groups
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells, Groups
 from evenodds.treatments import neighbours, smote
 from evenodds.treatments.training import TrainingSet
 from evenodds.workspace import Workspace

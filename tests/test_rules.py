@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from evenodds.errors import InputError
-from evenodds.rules import Rule, read_decisions, read_groups, read_labels
+from evenodds.tables.rules import Rule, read_decisions, read_groups, read_labels
 
 PEOPLE = pd.DataFrame(
     {

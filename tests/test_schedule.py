@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from evenodds.tasks.locks import whole_run
+from evenodds.tasks.versioning.locks import whole_run
 from evenodds.workspace import Workspace
 from tests.workspaces import ROWS, cli, command, configure, eventually, history, running, write_source
 

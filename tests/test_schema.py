@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evenodds._support.export import write_csv
 from evenodds.errors import InputError
-from evenodds.export import write_csv
-from evenodds.schema import Schema
+from evenodds.tables.schema import Schema
 
 NUMBERS = [str(number) for number in range(100)]
 

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from evenodds.errors import InputError, PassingError
-from evenodds.schema import Schema
 from evenodds.sources import delimited, formats, location, read_batches, read_table, reader
+from evenodds.tables.schema import Schema
 
 CLEAN = pd.DataFrame(
     {

@@ -31,9 +31,7 @@ def test_stored_settings_mean_what_they_did():
 def test_a_model_loads_after_its_class_has_moved(tmp_path, monkeypatch):
     stored = STORED / "1" / "baseline.model"
     (tmp_path / "old.model").write_bytes(stored.read_bytes().replace(b"evenodds.classifier", b"evenodds.old_module"))
-    monkeypatch.setitem(
-        shipped.MOVED, ("evenodds.old_module", "FairClassifier"), ("evenodds.classifier", "FairClassifier")
-    )
+    monkeypatch.setitem(shipped.MOVED, "evenodds.old_module", "evenodds.training.classifier")
     assert ShippedModel.load(tmp_path / "old.model").features == ShippedModel.load(stored).features
 
 

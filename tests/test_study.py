@@ -13,12 +13,12 @@ import pandas as pd
 import pytest
 
 from evenodds import FairClassifier, InputError, audit
+from evenodds.auditing.metrics import METRICS
 from evenodds.cli import dispatch
-from evenodds.dataset import Dataset
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells, Groups
 from evenodds.datasets import load_dataset
 from evenodds.errors import BusyError
-from evenodds.groups import Cells, Groups
-from evenodds.metrics import METRICS
 from evenodds.study.design import Arm
 from evenodds.study.fairbalance import PRESET
 from evenodds.study.ledger import FILE_NAME, open_ledger

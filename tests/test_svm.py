@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evenodds import FairClassifier, FairSVC, InputError
-from evenodds.groups import Cells, Groups
+from evenodds.core.groups import Cells, Groups
 from evenodds.models.svm import estimator
 from evenodds.models.svm.calibration import probabilities
 from evenodds.models.svm.search import Trial, deal_folds, fairest

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenodds.dataset import Dataset
-from evenodds.groups import Cells, Groups
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells, Groups
 from evenodds.shipped import ShippedModel
 from evenodds.study.ledger import open_ledger
 from evenodds.study.mistreatment import PRESET

@@ -74,7 +74,7 @@ def cli(root, line):
 
 def run_stages(root):
     """The real stages, recorded by DVC, but in this process: a fifth of the time of `dvc repro`."""
-    from evenodds.tasks.pipeline import open_dvc
+    from evenodds.tasks.versioning.pipeline import open_dvc
 
     for stage in STAGES[:-1]:
         shutil.rmtree(Workspace(root).output(stage), ignore_errors=True)

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from evenodds.lookup import imported
+from evenodds._support.lookup import imported
 
 if TYPE_CHECKING:
     from evenodds.auditing import audit
-    from evenodds.classifier import FairClassifier
+    from evenodds.auditing.scorers import fairness_scorer
     from evenodds.errors import InputError
     from evenodds.models.svm import FairSVC
-    from evenodds.scorers import fairness_scorer
+    from evenodds.training.classifier import FairClassifier
     from evenodds.treatments.weights import sample_weights
 
 __version__ = "0.1.0"
@@ -17,11 +17,11 @@ __all__ = ["FairClassifier", "FairSVC", "InputError", "audit", "fairness_scorer"
 
 # Loaded on first use, so that the command line starts without NumPy or scikit-learn.
 _HOMES = {
-    "FairClassifier": "evenodds.classifier",
+    "FairClassifier": "evenodds.training.classifier",
     "FairSVC": "evenodds.models.svm",
     "InputError": "evenodds.errors",
     "audit": "evenodds.auditing",
-    "fairness_scorer": "evenodds.scorers",
+    "fairness_scorer": "evenodds.auditing.scorers",
     "sample_weights": "evenodds.treatments.weights",
 }
 

@@ -16,8 +16,8 @@ from pydantic import (
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
-from evenodds.lookup import unknown
 from evenodds.models import model_path
 from evenodds.sources.location import Location
 from evenodds.treatments import check_for_images, parse_chain

@@ -8,17 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from evenodds.arrays import Bools, Floats
+from evenodds._support.arrays import Bools, Floats
 from evenodds.errors import InputError
-from evenodds.models.vision.images import from_request, located
-from evenodds.schema import Schema
+from evenodds.sources.images import from_request, located
+from evenodds.tables.schema import Schema
 
 if TYPE_CHECKING:
-    from evenodds.classifier import FairClassifier
+    from evenodds.training.classifier import FairClassifier
 
 FORMAT = 1
-# Stored models name their classes. When one moves, add ("old.module", "Name"): ("new.module", "Name").
-MOVED: dict[tuple[str, str], tuple[str, str]] = {}
+# Stored models name their classes. When a module moves, add its old and new name.
+MOVED = {
+    "evenodds.classifier": "evenodds.training.classifier",
+    "evenodds.encoding": "evenodds.tables.encoding",
+    "evenodds.equalize": "evenodds.models.equalize",
+    "evenodds.groups": "evenodds.core.groups",
+    "evenodds.schema": "evenodds.tables.schema",
+    "evenodds.stacking": "evenodds.training.stacking",
+}
 
 
 def decide(scores: Floats) -> Bools:
@@ -76,7 +83,7 @@ class ShippedModel:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(*MOVED.get((module, name), (module, name)))
+        return super().find_class(MOVED.get(module, module), name)
 
 
 def _load_pyfunc(path: str) -> ShippedModel:

@@ -19,8 +19,8 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion as ModelVersion
 from mlflow.exceptions import MlflowException
 
+from evenodds._support.files import read_json
 from evenodds.errors import InputError, PassingError
-from evenodds.files import read_json
 from evenodds.tasks.tracking.store import FORMAT, Store
 
 ALIAS = "champion"

@@ -15,10 +15,10 @@ from mlflow.entities import Run as Run
 from evenodds import __version__
 from evenodds.auditing import Audit
 from evenodds.tasks.probe import own_module
-from evenodds.tasks.results import Results
-from evenodds.tasks.summary import code_block
+from evenodds.tasks.rendering.summary import code_block
 from evenodds.tasks.tracking.models import log_model
 from evenodds.tasks.tracking.store import Store, safe_key
+from evenodds.tasks.versioning.results import Results
 from evenodds.workspace import Workspace
 
 RETRAINING = "tags.`evenodds.kind` = 'retrain'"

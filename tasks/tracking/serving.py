@@ -9,8 +9,8 @@ import uvicorn
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PyFuncModel, load_model, scoring_server
 
+from evenodds._support.sockets import listen
 from evenodds.errors import InputError
-from evenodds.tasks.sockets import listen
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace

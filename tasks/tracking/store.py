@@ -18,8 +18,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
+from evenodds._support.files import replacing
 from evenodds.errors import DISK_FULL, InputError, PassingError
-from evenodds.files import replacing
 from evenodds.workspace import DATABASE, link_database
 
 # Tags that evenodds puts on runs and model versions carry this version of their layout.

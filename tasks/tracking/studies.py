@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenodds.metrics import METRICS
+from evenodds.auditing.metrics import METRICS
 from evenodds.tasks.tracking.store import connect
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from evenodds.auditing.arguments import outcomes_of
+from evenodds.auditing.metrics import Outcomes
 from evenodds.auditing.result import Audit, Verdict, audit_outcomes
 from evenodds.errors import InputError
-from evenodds.inputs import outcomes_of
-from evenodds.metrics import Outcomes
 
 __all__ = ["Audit", "Verdict", "audit", "audit_comparable", "audit_outcomes"]
 

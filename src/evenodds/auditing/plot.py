@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from evenodds._support.arrays import ratio
 from evenodds.auditing.display import printable
-from evenodds.metrics import ratio
 
 if TYPE_CHECKING:
     from evenodds.auditing.result import Audit

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from evenodds import uncertainty
-from evenodds.arrays import Ints
-from evenodds.auditing import display
+from evenodds._support.arrays import Ints, ratio
+from evenodds.auditing import display, uncertainty
+from evenodds.auditing.metrics import METRICS, Outcomes, measure
+from evenodds.core.groups import Cells
 from evenodds.errors import InputError
-from evenodds.groups import Cells
-from evenodds.metrics import METRICS, Outcomes, measure, ratio
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,8 +11,8 @@ from contextlib import suppress
 from importlib import import_module
 
 from evenodds import __version__
+from evenodds._support.telemetry import switch_off_telemetry
 from evenodds.errors import explained
-from evenodds.telemetry import switch_off_telemetry
 
 # The module cli/NAME.py has `add_arguments(parser)` and `run(args)`.
 COMMANDS = {

@@ -11,7 +11,7 @@ from evenodds.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evenodds.metrics import Outcomes
+    from evenodds.auditing.metrics import Outcomes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,9 +54,9 @@ def _outcomes(table: "pd.DataFrame", args: argparse.Namespace) -> "tuple[Outcome
     """The rows that have both a label and a decision, the favourable outcome in words, and counts of the rest."""
     import numpy as np
 
-    from evenodds.groups import Cells
-    from evenodds.metrics import Outcomes
-    from evenodds.rules import read_decisions, read_groups, read_labels, read_numbers
+    from evenodds.auditing.metrics import Outcomes
+    from evenodds.core.groups import Cells
+    from evenodds.tables.rules import read_decisions, read_groups, read_labels, read_numbers
 
     labels = read_labels(table, args.label, args.favorable)
     decisions = read_decisions(table, args.prediction, labels)

@@ -12,6 +12,11 @@ from evenodds.cli.reading import KeyValues, add_read_arguments
 from evenodds.errors import InputError
 
 _STAGES = ("probe", "ingest", "validate", "weight", "train", "evaluate")
+_IMAGE_CANDIDATES = {
+    "baseline": {"model": "vgg16", "treatment": "none"},
+    "fairbalance": {"model": "vgg16", "treatment": "fairbalance"},
+    "equalized": {"model": "vgg16", "treatment": "fairbalance", "equalize": True},
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from evenodds.advice import advise
     from evenodds.config import parse_settings
-    from evenodds.tasks.scaffold import create_workspace
+    from evenodds.ingest.advice import advise
+    from evenodds.tasks.versioning.scaffold import create_workspace
 
     root = args.folder.expanduser().resolve()
     for name in ("params.yaml", "dvc.yaml"):
@@ -64,7 +69,6 @@ def run(args: argparse.Namespace) -> None:
 def _given(args: argparse.Namespace, root: Path) -> dict[str, Any]:
     """The settings that the flags state, on top of a built-in set's own."""
     from evenodds.datasets import recipe
-    from evenodds.models.vision import CANDIDATES
 
     ingest: dict[str, Any] = {"dataset": args.dataset, "source": args.data, "query": args.query, "read": args.read}
     ingest["types"], allow = args.type, args.allow
@@ -77,7 +81,7 @@ def _given(args: argparse.Namespace, root: Path) -> dict[str, Any]:
     elif not (args.label and args.sensitive):
         raise InputError("With --data, give --label and --sensitive, as in: --label hired --sensitive sex 'age>40'.")
     settings = {"name": re.sub(r"\W+", "-", root.name).strip("-") or "evenodds", "ingest": ingest | rules}
-    train = {"train": {"candidates": CANDIDATES}} if rules["image"] else {}
+    train = {"train": {"candidates": _IMAGE_CANDIDATES}} if rules["image"] else {}
     return {**settings, **train, "validate": {"allow": allow}}
 
 

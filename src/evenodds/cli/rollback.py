@@ -8,8 +8,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from evenodds.tasks.locks import whole_run
     from evenodds.tasks.promote import rollback
+    from evenodds.tasks.versioning.locks import whole_run
     from evenodds.workspace import Workspace
 
     workspace = Workspace.find()

@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from evenodds.tasks.stages import run_stage
+    from evenodds.tasks.versioning.stages import run_stage
     from evenodds.workspace import Workspace
 
     return run_stage(Workspace.find(), args.name)

@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from evenodds.files import to_json
-    from evenodds.tasks.summary import figure, table
+    from evenodds._support.files import to_json
+    from evenodds.tasks.rendering.summary import figure, table
     from evenodds.tasks.tracking.registry import Registry, describe
     from evenodds.tasks.tracking.runs import recent_runs
     from evenodds.tasks.tracking.store import connect

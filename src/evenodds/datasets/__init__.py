@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evenodds._support.lookup import imported, unknown
 from evenodds.datasets.publishers import FILES, download, find_file
 from evenodds.datasets.recipes import RECIPES, Recipe
 from evenodds.errors import InputError
-from evenodds.lookup import imported, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evenodds.dataset import Dataset
+    from evenodds.core.dataset import Dataset
 
 __all__ = ["RECIPES", "Recipe", "dataset_files", "load_dataset", "read_dataset", "recipe"]
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from evenodds.dataset import Dataset
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells
 from evenodds.datasets.recipes import Recipe
-from evenodds.groups import Cells
-from evenodds.rules import read_groups, read_labels
+from evenodds.tables.rules import read_groups, read_labels
 
 
 def paper_form(table: pd.DataFrame, recipe: Recipe, sensitive_as_features: bool) -> Dataset:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from evenodds._support.lookup import imported, unknown
 from evenodds.errors import InputError
-from evenodds.lookup import imported, unknown
 
 MODELS = {
     "logistic": "evenodds.models.logistic:Logistic",

@@ -9,9 +9,9 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from evenodds.arrays import Floats, Ints
+from evenodds._support.arrays import Floats, Ints
+from evenodds.core.inputs import binary_labels
 from evenodds.errors import InputError
-from evenodds.inputs import binary_labels
 from evenodds.models.newton import margins, solve
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from evenodds.arrays import Floats, Ints, Matrix
+from evenodds._support.arrays import Floats, Ints, Matrix
 
 _BLOCK_VALUES = 2**20  # rows are visited in blocks, so that the extra memory does not grow with them
 _DENSE_BLOCK_VALUES = 2**16  # a block that is made dense should stay in the processor's cache

@@ -1,8 +1,8 @@
-"""The one reader of users' tables. It loads on first use, so that `sources.stamp` starts without pandas."""
+"""The one reader of users' tables. It loads on first use, so that `ingest.stamp` starts without pandas."""
 
 from typing import TYPE_CHECKING, Any
 
-from evenodds.lookup import imported
+from evenodds._support.lookup import imported
 
 if TYPE_CHECKING:
     from evenodds.sources.reader import read_batches, read_table

@@ -16,7 +16,7 @@ import pyarrow.csv
 from evenodds.errors import InputError
 from evenodds.sources.layout import find_header
 from evenodds.sources.options import ReadOptions
-from evenodds.values import quoted
+from evenodds.tables.values import quoted
 
 SAMPLE_ROWS = 200
 _BLOCK_BYTES = 1 << 22

@@ -18,13 +18,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenodds._support.lookup import unknown
 from evenodds.errors import InputError, PassingError
-from evenodds.lookup import unknown
 from evenodds.sources.delimited import SAMPLE_ROWS, read_delimited
 from evenodds.sources.layout import check_width, find_header, unique_names
 from evenodds.sources.location import COMPRESSIONS, format_of
 from evenodds.sources.options import ReadOptions
-from evenodds.values import as_arrow, cell_text, is_text, mask, quoted
+from evenodds.tables.values import as_arrow, cell_text, is_text, mask, quoted
 
 BATCH_ROWS = 100_000
 MAX_WHOLE_BYTES = 200 * 2**20  # for a workbook or a JSON array, which cannot be read in pieces

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from evenodds.errors import InputError
 from evenodds.sources.options import ReadOptions
-from evenodds.values import GAPS, MISSING, quoted
+from evenodds.tables.values import GAPS, MISSING, quoted
 
 MAX_COLUMNS = 2000
 

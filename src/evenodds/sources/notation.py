@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from evenodds.errors import InputError
 from evenodds.sources.options import ReadOptions
-from evenodds.values import LOCAL_DATE, Arrow, is_text, mask, matches, quoted, without_markers
+from evenodds.tables.values import LOCAL_DATE, Arrow, is_text, mask, matches, quoted, without_markers
 
 _SAMPLE_ROWS = 5000
 _SIGNS = r"[\s\p{Zs}\p{Sc}%()+−-]*"

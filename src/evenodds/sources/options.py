@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
-from evenodds.lookup import unknown
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}

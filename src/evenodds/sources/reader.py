@@ -11,14 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenodds.columns import column_named
 from evenodds.errors import InputError
 from evenodds.sources.formats import BATCH_ROWS, read_file
 from evenodds.sources.layout import check_width
 from evenodds.sources.location import Location, format_of
 from evenodds.sources.notation import Notation
 from evenodds.sources.options import ReadOptions
-from evenodds.values import Arrow, as_text, is_number, is_text, quoted
+from evenodds.tables.columns import column_named
+from evenodds.tables.values import Arrow, as_text, is_number, is_text, quoted
 
 MAX_CELLS = 5 * 10**8
 _BATCH_CELLS = 30 * BATCH_ROWS

@@ -9,7 +9,7 @@ import sqlalchemy
 from evenodds.errors import InputError, PassingError
 from evenodds.sources.layout import check_width, unique_names
 from evenodds.sources.location import Location
-from evenodds.values import as_arrow
+from evenodds.tables.values import as_arrow
 
 _BATCH_ROWS = 20_000
 # Drivers raise one class both for a server that is down and for one that refuses the login.

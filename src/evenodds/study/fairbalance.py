@@ -97,8 +97,8 @@ def _training_fit(balanced: "pd.DataFrame") -> Section:
 
 
 def _comparison(name: str, title: str, metrics: "pd.DataFrame") -> Section:
-    from evenodds.ranking import FEWEST_TO_RANK
     from evenodds.study.plots import medians_plot
+    from evenodds.study.ranking import FEWEST_TO_RANK
     from evenodds.study.summary import readable, summarise, times_best
 
     summary = summarise(metrics, [*_METRICS, "seconds"])

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from evenodds.export import write_csv
-from evenodds.files import replacing
-from evenodds.metrics import METRICS
+from evenodds._support.export import write_csv
+from evenodds._support.files import replacing
+from evenodds.auditing.metrics import METRICS
 from evenodds.study.design import Preset, Results, Section
 from evenodds.study.ledger import Ledger
 from evenodds.study.summary import group_sizes, missing, summarise

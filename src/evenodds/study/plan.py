@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from evenodds._support.lookup import imported, unknown
 from evenodds.datasets import RECIPES
 from evenodds.errors import InputError
-from evenodds.lookup import imported, unknown
 from evenodds.models import MODELS, model_path
 from evenodds.study import PRESETS
 from evenodds.study.design import Arm, Preset

@@ -7,9 +7,9 @@ from itertools import chain, product
 import joblib
 import pandas as pd
 
-from evenodds.dataset import Dataset
+from evenodds.auditing.metrics import METRICS
+from evenodds.core.dataset import Dataset
 from evenodds.errors import PassingError
-from evenodds.metrics import METRICS
 from evenodds.study.design import Results
 from evenodds.study.ledger import Ledger
 from evenodds.study.subject import Subject

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import sklearn
 
-from evenodds.dataset import Dataset
+from evenodds.core.dataset import Dataset
 from evenodds.models import make_model
 from evenodds.study.design import Arm
 from evenodds.study.trial import Trial, code_fingerprint

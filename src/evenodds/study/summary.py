@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from evenodds.ranking import rank
 from evenodds.study.design import Results
+from evenodds.study.ranking import rank
 
 HIGHER_IS_BETTER = {"accuracy", "balanced_accuracy", "precision", "recall", "auc", "impact_ratio"}
 

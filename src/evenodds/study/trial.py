@@ -14,14 +14,14 @@ import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 import evenodds
-from evenodds.arrays import Bools, Matrix
-from evenodds.base_model import input_form
-from evenodds.classifier import FairClassifier
-from evenodds.dataset import Dataset
+from evenodds._support.arrays import Bools, Matrix
+from evenodds.auditing.metrics import Outcomes, measure
+from evenodds.core.dataset import Dataset
 from evenodds.errors import InputError
-from evenodds.metrics import Outcomes, measure
 from evenodds.models import make_model
 from evenodds.study.design import Arm
+from evenodds.training.base_model import input_form
+from evenodds.training.classifier import FairClassifier
 from evenodds.treatments import parse_chain
 from evenodds.treatments.training import Form, TrainingSet
 

@@ -1,7 +1,7 @@
 """Fairness treatments by name. A chain such as `fairway+fairbalance` applies several in order."""
 
+from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
-from evenodds.lookup import unknown
 
 # Each takes the (groups, 2) cell counts and gives one weight per cell, at any scale.
 WEIGHTINGS = {

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from evenodds.arrays import Bools
+from evenodds._support.arrays import Bools
+from evenodds.core.groups import Groups
 from evenodds.errors import InputError
-from evenodds.groups import Groups
 from evenodds.models.newton import margins, solve
 from evenodds.treatments.training import TrainingSet, Treated
 

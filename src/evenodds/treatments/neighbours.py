@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from evenodds.arrays import Bools, Floats, Ints, Matrix
+from evenodds._support.arrays import Bools, Floats, Ints, Matrix
 
 EXACT_ROWS = 20_000
 _DISTANCES_AT_ONCE = 2**19

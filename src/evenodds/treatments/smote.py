@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from evenodds.arrays import Bools, Floats, Ints
+from evenodds._support.arrays import Bools, Floats, Ints
+from evenodds.core.groups import Cells
 from evenodds.errors import InputError
-from evenodds.groups import Cells
 from evenodds.treatments.neighbours import two_nearest
 from evenodds.treatments.training import TrainingSet, Treated
 

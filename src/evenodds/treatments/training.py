@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from evenodds.arrays import Bools, Floats, Ints, Matrix, Rows
-from evenodds.dataset import Dataset
-from evenodds.encoding import Encoder
+from evenodds._support.arrays import Bools, Floats, Ints, Matrix, Rows
+from evenodds._support.lookup import imported
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells
 from evenodds.errors import InputError
-from evenodds.groups import Cells
-from evenodds.lookup import imported
+from evenodds.tables.encoding import Encoder
 from evenodds.treatments import ROW_TREATMENTS, parse_chain
 from evenodds.treatments.weights import cell_weights
 

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from evenodds.arrays import Floats, Ints
+from evenodds._support.arrays import Floats, Ints, ratio
+from evenodds._support.lookup import imported
+from evenodds.core.groups import Cells, Groups
+from evenodds.core.inputs import aligned, binary_labels
 from evenodds.errors import InputError
-from evenodds.groups import Cells, Groups
-from evenodds.inputs import aligned, binary_labels
-from evenodds.lookup import imported
-from evenodds.metrics import ratio
 from evenodds.treatments import WEIGHTINGS, parse_chain
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from evenodds.arrays import Floats, Matrix
+from evenodds._support.arrays import Floats, Matrix
 from evenodds.errors import InputError
 from evenodds.models.svm.kernels import dense, rbf, rbf_blocks
 from evenodds.models.svm.spaces import FeatureSpace, KernelSpace, Space, WideSpace

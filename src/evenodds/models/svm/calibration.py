@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize, special
 
-from evenodds.arrays import Floats
+from evenodds._support.arrays import Floats
 from evenodds.models.svm.solver import Solution
 from evenodds.models.svm.spaces import Space
 

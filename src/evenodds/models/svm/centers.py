@@ -3,7 +3,7 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from evenodds.arrays import Bools, Floats, Ints, Matrix
+from evenodds._support.arrays import Bools, Floats, Ints, Matrix
 from evenodds.models.svm.bases import WIDEST_FACTORED, nystroem_basis
 from evenodds.models.svm.kernels import dense
 from evenodds.models.svm.limits import Limits

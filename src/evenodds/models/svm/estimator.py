@@ -13,12 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evenodds.arrays import Floats, Matrix
-from evenodds.encoding import Encoder
+from evenodds._support.arrays import Floats, Matrix
+from evenodds._support.lookup import unknown
+from evenodds.core.groups import Cells, Groups
+from evenodds.core.inputs import aligned, class_labels
 from evenodds.errors import InputError
-from evenodds.groups import Cells, Groups
-from evenodds.inputs import aligned, class_labels
-from evenodds.lookup import unknown
 from evenodds.models.svm.bases import MOST_AUTO_EXACT, Basis, exact_basis, linear_basis, nystroem_basis
 from evenodds.models.svm.calibration import fit_slope, probabilities
 from evenodds.models.svm.centers import choose_centers
@@ -26,6 +25,7 @@ from evenodds.models.svm.fairness import Constraint, FairProblem, read_order
 from evenodds.models.svm.kernels import scale_gamma
 from evenodds.models.svm.rows import Rows
 from evenodds.models.svm.search import deal_folds, search
+from evenodds.tables.encoding import Encoder
 
 _CHOICES = {
     "constraint": ("auto", None, "mt", "eo", "both"),

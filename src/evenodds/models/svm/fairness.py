@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from evenodds.arrays import Bools, Floats, Ints
+from evenodds._support.arrays import Bools, Floats, Ints, ratio
+from evenodds._support.lookup import unknown
+from evenodds.core.groups import Cells, Groups
 from evenodds.errors import InputError
-from evenodds.groups import Cells, Groups
-from evenodds.lookup import unknown
-from evenodds.metrics import ratio
 from evenodds.models.svm.limits import Limits
 from evenodds.models.svm.rows import Rows
 from evenodds.models.svm.solver import Solution, solve

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from evenodds.arrays import Floats, Matrix
+from evenodds._support.arrays import Floats, Matrix
 
 _BLOCK_ROWS = 512
 _WIDEST_DENSE = 200  # up to here a dense product beats a sparse one, even on one-hot columns

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, optimize
 
-from evenodds.arrays import Floats
+from evenodds._support.arrays import Floats
 
 _RIDGE = 1e-13  # opposite or repeated constraints make their matrix singular
 _LONGEST = 1e6  # a w that must be longer than this is being fitted to rounding error

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from scipy import linalg
 
-from evenodds.arrays import Floats, Ints
+from evenodds._support.arrays import Floats, Ints
 from evenodds.models.svm.limits import Limits, multipliers
 from evenodds.models.svm.spaces import Space
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from evenodds.arrays import Floats, Ints, Matrix
-from evenodds.groups import Cells
+from evenodds._support.arrays import Floats, Ints, Matrix
+from evenodds.core.groups import Cells
 
 _MOST_MERGED = 20_000
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenodds.arrays import Bools, Ints
+from evenodds._support.arrays import Bools, Ints
+from evenodds.core.groups import Cells
 from evenodds.errors import InputError
-from evenodds.groups import Cells
 from evenodds.models.svm.bases import Basis
 from evenodds.models.svm.fairness import Constraint, FairProblem, balanced_accuracy, collapsed, dfpr
 from evenodds.models.svm.rows import Rows

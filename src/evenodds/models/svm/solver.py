@@ -14,7 +14,7 @@ import numpy as np
 from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from evenodds.arrays import Floats
+from evenodds._support.arrays import Floats
 from evenodds.models.svm.limits import Limits
 from evenodds.models.svm.spaces import KernelSpace, Point, Space
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from evenodds.arrays import Floats, Ints, Matrix
+from evenodds._support.arrays import Floats, Ints, Matrix
 from evenodds.models.svm.kernels import dense
 from evenodds.models.svm.limits import Limits, multipliers
 

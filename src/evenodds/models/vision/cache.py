@@ -11,7 +11,7 @@ import numpy as np
 import PIL
 from numpy.typing import NDArray
 
-from evenodds.files import replacing
+from evenodds._support.files import replacing
 
 Features = NDArray[np.float16]
 

@@ -9,12 +9,12 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from evenodds.arrays import Floats
+from evenodds._support.arrays import Floats
+from evenodds.core.groups import Cells, Groups
+from evenodds.core.inputs import aligned, class_labels
 from evenodds.errors import InputError
-from evenodds.groups import Cells, Groups
-from evenodds.inputs import aligned, class_labels
-from evenodds.models.vision import require
 from evenodds.models.vision.settings import check_options
+from evenodds.sources.images import require
 
 _LEAST_WEIGHT = 1e-6  # of the mean: a weight of zero has no logarithm and no inverse
 

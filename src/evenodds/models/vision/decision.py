@@ -7,10 +7,9 @@ import numpy as np
 from scipy import optimize
 from scipy.special import expit, log_softmax, softmax
 
-from evenodds.arrays import Bools, Floats, Ints
-from evenodds.equalize import Equalizer
-from evenodds.groups import Cells
-from evenodds.metrics import ratio
+from evenodds._support.arrays import Bools, Floats, Ints, ratio
+from evenodds.core.groups import Cells
+from evenodds.models.equalize import Equalizer
 
 MOST_GROUPS = 32  # the largest get an output each
 _FOLDS = 5

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evenodds.arrays import Ints
+from evenodds._support.arrays import Ints
 from evenodds.models.vision.cache import vision_folder
 from evenodds.models.vision.devices import Device
 from evenodds.models.vision.pictures import Pictures

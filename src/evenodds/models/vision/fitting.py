@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from evenodds.arrays import Floats, Ints
+from evenodds._support.arrays import Floats, Ints
+from evenodds.core.groups import Cells
 from evenodds.errors import InputError
-from evenodds.groups import Cells
 from evenodds.models.vision import tuning
 from evenodds.models.vision.cache import fingerprint, vision_folder
 from evenodds.models.vision.decision import Decision, Lesson, cross_fitted

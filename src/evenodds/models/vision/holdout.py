@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from evenodds.arrays import Ints
+from evenodds._support.arrays import Ints
+from evenodds.core.groups import Cells
 from evenodds.errors import InputError
-from evenodds.groups import Cells
 
 
 def units_of(ids: "pd.Index[int]", digests: Sequence[str], seed: int) -> Ints:

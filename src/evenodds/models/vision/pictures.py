@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evenodds.arrays import Ints
+from evenodds._support.arrays import Ints
 from evenodds.errors import InputError
 from evenodds.models.vision.cache import FeatureCache, Features
 from evenodds.models.vision.devices import Device
-from evenodds.models.vision.images import Pixels, decode, digest, each_image
 from evenodds.models.vision.network import Network
 from evenodds.models.vision.progress import progress
+from evenodds.sources.images import Pixels, decode, digest, each_image
 
 _PIECE = 128
 _MOST_BYTES_REMEMBERED = 2**30

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from evenodds.errors import InputError, PassingError
-from evenodds.models.vision import require
 from evenodds.models.vision.network import Weights
+from evenodds.sources.images import require
 
 HUB_MODEL = "timm/vgg16.tv_in1k"
 _HUB_FILE = "model.safetensors"

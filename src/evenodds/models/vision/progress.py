@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from evenodds.models.vision import follows
+from evenodds._support.processes import follows
 
 _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_LINES = 1, 15
 _WIDTH = 20

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.linalg import blas, lapack
 
-from evenodds.arrays import Floats, Ints
+from evenodds._support.arrays import Floats, Ints
 from evenodds.models.vision.progress import progress
 
 MOST_ROWS = 5000  # solved at once: time grows as their square, so more rows are solved in parts and averaged

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from evenodds.arrays import Floats, Ints
+from evenodds._support.arrays import Floats, Ints
 from evenodds.models.vision.cache import FeatureCache, fingerprint
 from evenodds.models.vision.decision import Decision
 from evenodds.models.vision.devices import Device, find_device

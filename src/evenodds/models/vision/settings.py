@@ -5,8 +5,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
-from evenodds.lookup import unknown
 
 MODES = ("auto", "head", "fast", "paper")
 PAPER_VALIDATION = 2 / 7  # of the training rows, which with 30% for testing makes the split 50/20/30

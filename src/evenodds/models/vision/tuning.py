@@ -16,9 +16,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
-from evenodds.arrays import Floats, Ints
+from evenodds._support.arrays import Floats, Ints
+from evenodds._support.files import replacing
 from evenodds.errors import InputError
-from evenodds.files import replacing
 from evenodds.models.vision.decision import Lesson
 from evenodds.models.vision.devices import Device
 from evenodds.models.vision.feeds import Feed

@@ -1,0 +1,1 @@
+"""What flows through everything: groups, labels, rows and their folds."""

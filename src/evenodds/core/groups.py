@@ -1,0 +1,130 @@
+"""Intersectional groups and their group × label cells, coded once for weights, checks and metrics."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from evenodds._support.arrays import Ints, Rows
+from evenodds.errors import InputError
+
+UNKNOWN = "unknown"
+MAX_GROUPS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Each row's combination of sensitive values. `levels[codes[i]]` is row i's value of each attribute."""
+
+    codes: Ints
+    attributes: tuple[str, ...]
+    levels: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def of(cls, sensitive_features: Any) -> "Groups":
+        """The combinations that occur, in sorted order. A missing value is the value `unknown`."""
+        if isinstance(sensitive_features, Groups):
+            return sensitive_features
+        columns = _columns(sensitive_features)
+        codes, values = _code_column(*columns[0])
+        levels: list[tuple[str, ...]] = [(value,) for value in values]
+        for name, column in columns[1:]:
+            more, values = _code_column(name, column)
+            pairs = codes * np.intp(len(values))
+            pairs += more
+            occurs = np.bincount(pairs, minlength=len(levels) * len(values)) > 0
+            codes = pairs if occurs.all() else (np.cumsum(occurs) - 1)[pairs]
+            levels = [(*levels[i // len(values)], values[i % len(values)]) for i in np.flatnonzero(occurs)]
+            _limit(len(levels), "The sensitive columns together have")
+        return cls(codes.astype(np.intp, copy=False), tuple(name for name, _ in columns), tuple(levels))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """One name per group, such as `sex=Female, age>25`."""
+        return tuple(
+            ", ".join(
+                f"{attribute}{'' if value.startswith(('<', '>')) else '='}{value}"
+                for attribute, value in zip(self.attributes, level, strict=True)
+            )
+            for level in self.levels
+        )
+
+    def take(self, rows: Rows) -> "Groups":
+        """These rows, keeping every group, so that one which they lack shows as a count of zero."""
+        return Groups(self.codes[rows], self.attributes, self.levels)
+
+    def alone(self, attribute: str) -> "Groups":
+        """The same rows grouped by one attribute."""
+        position = self.attributes.index(attribute)
+        values, merged = np.unique([level[position] for level in self.levels], return_inverse=True)
+        return Groups(merged[self.codes], (attribute,), tuple((str(value),) for value in values))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Rows by group and label, where the label 1 is the favourable outcome."""
+
+    groups: Groups
+    labels: Ints
+
+    @cached_property
+    def codes(self) -> Ints:
+        """Each row's position in the flattened `counts`: 2 × group + label."""
+        return self.groups.codes * 2 + self.labels
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Rows per cell, with shape (groups, 2): column 0 counts negatives and column 1 positives."""
+        return np.bincount(self.codes, minlength=2 * len(self.groups.levels)).reshape(-1, 2)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.groups.take(rows), self.labels[rows])
+
+    def with_codes(self, codes: Ints) -> Self:
+        """Other rows of the same groups, given by their cell codes."""
+        return type(self)(Groups(codes // 2, self.groups.attributes, self.groups.levels), codes % 2)
+
+
+def _columns(values: Any) -> list[tuple[str, Any]]:
+    if isinstance(values, pd.Series):
+        return [("group" if values.name is None else str(values.name), values)]
+    named = isinstance(values, pd.DataFrame | dict)
+    if np.isscalar(values) or values is None:
+        raise InputError(f"sensitive_features needs one value per row, not {values!r}. Pass the column itself.")
+    frame = pd.DataFrame(values)
+    if frame.shape[1] == 0:
+        raise InputError("sensitive_features is empty. Pass at least one sensitive column.")
+    if named:
+        return [(str(name), column) for name, column in frame.items()]
+    return [(f"group_{i}" if frame.shape[1] > 1 else "group", column) for i, column in frame.items()]
+
+
+def _code_column(name: str, column: Any) -> tuple[Ints, list[str]]:
+    codes, uniques = pd.factorize(column)
+    _limit(len(uniques), f"The sensitive column {name!r} has")
+    texts = [_text(value) for value in uniques]
+    if len(codes) and codes.min() < 0:
+        texts.append(UNKNOWN)  # a missing value has the code -1, which picks the last entry
+    values, merged = np.unique(texts, return_inverse=True)
+    return merged.astype(np.int16).take(np.asarray(codes)), [str(value) for value in values]
+
+
+def _text(value: object) -> str:
+    # One missing value turns a column of 1 and 2 into 1.0 and 2.0; the groups keep their names.
+    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
+
+
+def _limit(count: int, subject: str) -> None:
+    if count > MAX_GROUPS:
+        raise InputError(
+            f"{subject} {count:,} distinct values, and the limit is {MAX_GROUPS:,} groups. "
+            "Split a number at a threshold (age>25), or merge values (race==White)."
+        )

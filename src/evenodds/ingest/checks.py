@@ -1,0 +1,144 @@
+"""The data checks as bounds on counts, and what to tell the user when one fails.
+
+The validate stage has Great Expectations judge them; `init` uses the same bounds to foresee its verdict.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evenodds.config import Settings
+from evenodds.ingest.traps import LEAK, Profile
+from evenodds.tables.columns import column_named, name_key
+
+_MOST_LINES = 40
+
+
+@dataclass(frozen=True)
+class Check:
+    """`observed` must lie between `least` and `most`. Checks of one `family` share their bounds and way out."""
+
+    family: str
+    name: str
+    observed: float
+    least: float | None
+    most: float | None
+    problem: str
+    way_out: str
+
+    @property
+    def expected(self) -> str:
+        return f"at least {self.least:g}" if self.most is None else f"at most {self.most:g}"
+
+    @property
+    def holds(self) -> bool:
+        return (self.least is None or self.observed >= self.least) and (self.most is None or self.observed <= self.most)
+
+
+def plan_checks(summary: Mapping[str, Any], settings: Settings) -> list[Check]:
+    return [*_count_checks(summary, settings), *_column_checks(summary, settings)]
+
+
+def explain(failed: Sequence[Check], summary: Mapping[str, Any], settings: Settings) -> str:
+    """The table of counts with failing cells marked, then each problem and its way out."""
+    lines = ["The data failed its checks.", "", *counts_table(summary, settings.validation.min_cell_rows)]
+    for family in dict.fromkeys(check.family for check in failed):
+        checks = [check for check in failed if check.family == family]
+        problems = list(dict.fromkeys(check.problem for check in checks))
+        lines += ["", *_few(problems), f"  {checks[0].way_out}"]
+    return "\n".join(lines)
+
+
+def counts_table(summary: Mapping[str, Any], min_cell_rows: int) -> list[str]:
+    """Rows by group, side and label. A * marks a training cell that is too small, and such groups come first."""
+    train, test = summary["counts"]["train"], summary["counts"]["test"]
+    rows = [["group", *(f"{side} {label} " for side in ("train", "test") for label in summary["outcomes"])]]
+    for group in sorted(train, key=lambda group: min(train[group]) >= min_cell_rows):
+        marked = [f"{count:,}{'*' if count < min_cell_rows else ' '}" for count in train[group]]
+        rows.append([group, *marked, *(f"{count:,} " for count in test[group])])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return _few(["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows])
+
+
+def _count_checks(summary: Mapping[str, Any], settings: Settings) -> Iterator[Check]:
+    least, labels, counts = settings.validation.min_cell_rows, summary["outcomes"], summary["counts"]
+    for group, cells in counts["train"].items():
+        for label, rows in zip(labels, cells, strict=True):
+            yield Check(
+                "cell_rows",
+                f"training rows of {group} with label {label}",
+                rows,
+                least,
+                None,
+                f"The cells marked * have fewer than {least} training rows, too few to weight.",
+                "Add rows, use coarser sensitive rules (race==White), list small groups under ingest.pool, "
+                "or lower validate.min_cell_rows in params.yaml.",
+            )
+    yield Check(
+        "groups",
+        "groups",
+        len(counts["train"]),
+        2,
+        None,
+        "All rows are in one group, so there is nothing to compare.",
+        "Check that the source is complete, and the sensitive rules and ingest.pool in params.yaml.",
+    )
+    for side, by_group in counts.items():
+        for position, label in enumerate(labels):
+            rows = sum(cells[position] for cells in by_group.values())
+            problem = f"No {side} row has the label {label}."
+            yield Check("label_rows", f"{side} rows with label {label}", rows, 1, None, problem, "Add rows.")
+    share, planned = summary["sides"]["test"] / summary["rows"], settings.ingest.test_share
+    keys = sum(summary["distinct_keys"].values())
+    # Chance alone moves the share of a small table, so that much is allowed for.
+    allowed = max(min(planned, 1 - planned) / 2, 4 * (planned * (1 - planned) / summary["rows"]) ** 0.5)
+    lumpy = (
+        f"The split is lumpy: the {summary['rows']:,} rows have only {keys:,} distinct "
+        f"{'ids' if settings.ingest.id else 'contents'}, and equal ones stay on one side. The test side has "
+        f"{summary['distinct_keys']['test']:,} of them and {share:.0%} of the rows, not {planned:.0%}."
+    )
+    way_out = "Name a column that tells people apart with --id (ingest.id in params.yaml); add one if need be."
+    off = round(abs(share - planned), 4)
+    yield Check("split", "test share's distance from its setting", off, None, round(allowed, 4), lumpy, way_out)
+    fewest = min(20, summary["sides"]["test"] // 2)
+    yield Check("test_keys", "distinct test rows", summary["distinct_keys"]["test"], fewest, None, lumpy, way_out)
+
+
+def _column_checks(summary: Mapping[str, Any], settings: Settings) -> Iterator[Check]:
+    most = settings.validation.max_missing_share
+    for name in settings.validation.columns:
+        found = int(column_named(name, summary["columns"]) is not None)
+        way_out = "Restore it at the source, or take it off validate.columns in params.yaml."
+        yield Check("column", f"columns named {name}", found, 1, None, f"The column {name!r} is gone.", way_out)
+    aside = round(1 - summary["rows"] / summary["source_rows"], 4)
+    reasons = ", ".join(f"{rows:,} with {reason}" for reason, rows in summary["set_aside"].items())
+    problem = f"{aside:.0%} of the rows are set aside ({reasons}), and the limit is {most:.0%}."
+    way_out = "Repair the source, or raise validate.max_missing_share in params.yaml."
+    yield Check("set_aside", "share of rows set aside", aside, None, most, problem, way_out)
+    allowed = {name_key(name) for name in settings.validation.allow}
+    way_out = "List it under ingest.drop in params.yaml or, if the model should use it, under validate.allow."
+    for name in summary["features"]:
+        if name_key(name) in allowed:
+            continue
+        share = round(summary["missing"][name] / summary["rows"], 4)
+        problem = f"The input {name!r} is missing in {share:.0%} of the rows, and the limit is {most:.0%}."
+        yield Check(
+            "missing",
+            f"share missing from {name}",
+            share,
+            None,
+            most,
+            problem,
+            f"Repair the source if that is a fault. {way_out}",
+        )
+        if name in summary["profiles"]:
+            profile = Profile(**summary["profiles"][name])
+            problem = f"The input {name!r} {profile.trap()}."
+            yield Check(
+                "id", f"signs of an id or free text in {name}", int(profile.identifies), None, 0, problem, way_out
+            )
+            yield Check("leak", f"balanced accuracy of {name} alone", profile.predicts, None, LEAK, problem, way_out)
+
+
+def _few(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"... and {len(lines) - _MOST_LINES:,} more"]

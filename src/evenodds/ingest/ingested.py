@@ -1,0 +1,82 @@
+"""The ingest stage's folder: train.parquet, test.parquet, summary.json, schema.json and any images."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evenodds._support.files import read_json
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells, Groups
+from evenodds.errors import InputError
+from evenodds.tables.columns import find_column
+from evenodds.tables.rules import pooled as pool_groups
+from evenodds.tables.schema import Schema
+
+FORMAT = 1
+KEY, GROUP, LABEL, IMAGE = RESERVED = ("__key__", "__group__", "__label__", "__image__")
+
+Side = Literal["train", "test"]
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """Rows come in the order of their keys, which is random. The side None is the test rows, then the training rows."""
+
+    folder: Path
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """Counts and names, with no table rows. `summary.summarise` writes it."""
+        if not (self.folder / "summary.json").is_file():
+            raise InputError(f"{self.folder} holds no ingested data. Run `evenodds run`, or `dvc pull`.")
+        summary: dict[str, Any] = read_json(self.folder / "summary.json")
+        if summary["format"] != FORMAT:
+            raise InputError(f"{self.folder} has format {summary['format']}, and this evenodds reads {FORMAT}.")
+        return summary
+
+    @cached_property
+    def schema(self) -> Schema:
+        """Of every source column."""
+        return Schema.from_json(read_json(self.folder / "schema.json"))
+
+    def cells(self, side: Side | None, pooled: bool = True) -> Cells:
+        """Both sides have every group. Without `pooled`, each pooled group stands by itself."""
+        codes, labels = (column.to_numpy().astype(np.int64) for column in self._columns(side, [GROUP, LABEL]))
+        saved = self.summary["groups"]
+        groups = Groups(codes, tuple(saved["attributes"]), tuple(map(tuple, saved["levels"])))
+        return Cells(pool_groups(groups, saved["pooled"]) if pooled else groups, labels)
+
+    def dataset(self, side: Side | None, columns: Sequence[str] | None = None) -> Dataset:
+        """The model's inputs, or other `columns`, typed and indexed by row key. Equal rows have equal keys."""
+        stored = [*self.summary["columns"], *[IMAGE] * bool(self.summary["image"])]
+        names = self.summary["features"] if columns is None else [find_column(name, stored) for name in columns]
+        read = self._columns(side, [KEY, *(IMAGE if name == self.summary["image"] else name for name in names)])
+        index = pd.Index(next(read).to_numpy(), name="key")
+        values = {name: self._values(name, column) for name, column in zip(names, read, strict=True)}
+        pa.default_memory_pool().release_unused()
+        return Dataset(pd.DataFrame(values, index=index, copy=False), self.cells(side))
+
+    def _values(self, name: str, column: Any) -> Any:
+        if name == self.summary["image"]:
+            return (f"{self.folder.absolute() / 'images'}/" + column.to_pandas()).array
+        if pa.types.is_integer(column.type):  # whole numbers are stored as such, to save space
+            return np.asarray(column.to_numpy(), float)
+        return column.to_pandas().array
+
+    def _columns(self, side: Side | None, names: Sequence[str]) -> Iterator[Any]:
+        """One at a time, so that only one is ever held twice."""
+        with ExitStack() as stack:
+            paths = [self.folder / f"{one}.parquet" for one in ([side] if side else ["test", "train"])]
+            files = [stack.enter_context(pq.ParquetFile(path)) for path in paths]
+            # By position: Arrow reads a name with a dot as a path into a nested column.
+            for position in map(files[0].schema_arrow.get_field_index, names):
+                parts = [file.reader.read_column(position) for file in files]
+                yield pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)

@@ -1,0 +1,134 @@
+"""From the ingest settings to typed, labelled, grouped and split rows. `init` and the ingest stage share it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenodds._support.arrays import Ints
+from evenodds.config import Ingest
+from evenodds.core.groups import Cells
+from evenodds.datasets import read_dataset
+from evenodds.errors import InputError
+from evenodds.ingest.ingested import IMAGE, RESERVED
+from evenodds.ingest.split import Keys, first_training_key, row_keys
+from evenodds.ingest.stamp import image_folder
+from evenodds.sources import read_table
+from evenodds.sources.options import ReadOptions
+from evenodds.tables.columns import find_column
+from evenodds.tables.rules import Rule, read_groups, read_labels
+from evenodds.tables.schema import Kind, Schema
+from evenodds.tables.values import quoted
+
+_ROW_NUMBERS = re.compile(r"(?i)unnamed(_|: )\d+")
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """`table` has every source row. `keys` and `cells` have those of `order`: the usable rows, sorted by key."""
+
+    table: pd.DataFrame
+    schema: Schema
+    order: Ints
+    keys: Keys
+    cells: Cells  # not pooled
+    test_rows: int  # the first rows of `order`
+    classes: tuple[Any, Any]
+    label: Rule
+    features: list[str]
+    key_columns: list[str]
+    image: str | None
+    set_aside: dict[str, int]
+
+    @property
+    def outcomes(self) -> tuple[str, str]:
+        """What to call the unfavourable and the favourable label. For a rule, 0 and 1 would be misread."""
+        ruled = self.classes == (0, 1) and self.label.sides[1] != "1"
+        return self.label.sides if ruled else (str(self.classes[0]), str(self.classes[1]))
+
+    def rows_of(self, side: str) -> slice:
+        return slice(self.test_rows) if side == "test" else slice(self.test_rows, None)
+
+
+def read_source(settings: Ingest, root: Path) -> pd.DataFrame:
+    if settings.source is None:
+        return read_dataset(str(settings.dataset))
+    return read_table(settings.source, query=settings.query, options=settings.read, root=root)
+
+
+def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
+    """Read and prepare the source. Images are checked and copied only if `images` names a folder for them."""
+    held = [read_source(settings, root)]  # popped below, so that nothing here keeps the raw text alive
+    names = [str(name) for name in held[0].columns]
+    if reserved := set(RESERVED).intersection(names):
+        raise InputError(f"The column name {quoted(*sorted(reserved))} is reserved. Rename that column.")
+    labels = read_labels(held[0], settings.label, settings.favorable)
+    label = labels.rule.column
+    sensitive = [Rule.parse(rule, names).column for rule in settings.sensitive]
+    if label in sensitive:
+        raise InputError(f"The column {label!r} is both the label and sensitive. Choose another for one of them.")
+    identifier, image = (name and find_column(name, names) for name in (settings.id, settings.image))
+    if identifier == label:
+        raise InputError(f"The column {label!r} is both the label and the id. Name another id, or none.")
+    barred = {label, identifier, *(find_column(name, names) for name in settings.drop)}
+    if not settings.sensitive_as_features:  # the reader calls a second sex column sex.1
+        barred.update(name for name in names if {name, re.sub(r"\.\d+$", "", name)}.intersection(sensitive))
+    features = [image] if image else [name for name in names if name not in barred]
+    if not features:
+        raise InputError("No column is left for the model: each is the label, the id, sensitive or dropped.")
+
+    types: dict[str, Kind] = {find_column(name, names): kind for name, kind in settings.types.items()}
+    coded = [name for name, kind in types.items() if kind == "category"]
+    types |= {name: "text" for name in (identifier, image) if name}
+    schema, table = Schema.settle(held.pop(), types, unused=set(names) - {*features, *sensitive})
+    schema = schema.with_markers(ReadOptions.of(settings.read).missing)
+
+    usable, set_aside = labels.known, {"no label": int((~labels.known).sum())}
+    for reason, name in (("no id", identifier), ("no image", image)):
+        if name:
+            absent = usable & table[name].isna().to_numpy()
+            usable, set_aside[reason] = usable & ~absent, int(absent.sum())
+    if not usable.any():
+        raise InputError(f"Every row is set aside, for having {' or '.join(filter(set_aside.get, set_aside))}.")
+
+    content = [name for name in names if name != label and not _of_the_export(name, table[name])]
+    if image and images:
+        from evenodds.sources.images import ingest_images
+
+        copies = ingest_images(table[image][usable], image_folder(settings, root), images)
+        table[IMAGE] = pd.Series(copies, table.index[usable], dtype="str")
+        content = [IMAGE]  # copies of one picture share a side
+    key_columns = [identifier] if identifier else content
+    keys = row_keys(table, key_columns)
+    order = _sorted(np.flatnonzero(usable), keys, table)
+    keys = keys[order]
+    groups = read_groups(table[list(dict.fromkeys(sensitive))].iloc[order], settings.sensitive, coded=coded)
+    test_rows = int(np.searchsorted(keys, first_training_key(settings.test_share)))
+    cells = Cells(groups, labels.values[order])
+    counted = {reason: rows for reason, rows in set_aside.items() if rows}
+    return Intake(
+        table, schema, order, keys, cells, test_rows, labels.classes, labels.rule, features, key_columns, image, counted
+    )
+
+
+def _of_the_export(name: str, column: pd.Series) -> bool:
+    """Row numbers and a date stamp change with each export, and must not move a row across the split."""
+    return bool(_ROW_NUMBERS.fullmatch(name) or (column.dtype.kind == "M" and column.min() == column.max()))
+
+
+def _sorted(rows: Ints, keys: Keys, table: pd.DataFrame) -> Ints:
+    """By key and then by content, so that a source which returns its rows in another order gives the same model."""
+    rows = rows[np.argsort(keys[rows])]
+    same = np.diff(keys[rows]) == 0
+    if len(tied := np.flatnonzero(np.append(same, False) | np.append(False, same))):
+        twins = rows[tied]
+        content = np.concatenate([row_keys(table.iloc[part], table.columns) for part in _pieces(twins)])
+        rows[tied] = twins[np.lexsort((twins, content, keys[twins]))]
+    return rows
+
+
+def _pieces(rows: Ints) -> list[Ints]:
+    return np.array_split(rows, len(rows) // 1_000_000 + 1)  # bounds the copies of the table

@@ -1,0 +1,1 @@
+"""Judging a model: before it ships, and while it serves."""

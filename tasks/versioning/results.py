@@ -1,0 +1,80 @@
+"""Reads what the stages have left in a workspace."""
+
+import hashlib
+import json
+import pickle
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ruamel.yaml import YAML
+
+from evenodds._support.files import read_json
+from evenodds.auditing import Audit
+from evenodds.auditing.metrics import Outcomes
+from evenodds.config import Settings
+from evenodds.ingest.ingested import Ingested
+from evenodds.shipped import decide
+from evenodds.workspace import Workspace
+
+# "selection" is the training rows as scored by models that held them out.
+SIDES = ("train", "selection", "test")
+
+
+@dataclass(frozen=True)
+class Results:
+    workspace: Workspace
+
+    @property
+    def settings(self) -> Settings:
+        return self.workspace.settings
+
+    @cached_property
+    def ingested(self) -> Ingested:
+        return Ingested(self.workspace.output("ingest"))
+
+    @cached_property
+    def audits(self) -> dict[str, dict[str, Audit]]:
+        """By candidate, then by side."""
+        return dict(pickle.loads((self.workspace.output("evaluate") / "audits.pickle").read_bytes()))
+
+    @cached_property
+    def data_hash(self) -> str:
+        """DVC's hash of the ingested data."""
+        return str(YAML(typ="safe").load(self.workspace.root / "dvc.lock")["stages"]["ingest"]["outs"][0]["md5"])
+
+    @cached_property
+    def code_hash(self) -> str:
+        stamps = sorted(self.workspace.output("probe").glob("[!.]*.json"))
+        return _hash([read_json(path)["code"] for path in stamps])
+
+    @cached_property
+    def run_key(self) -> str:
+        """The same for two runs with the same data, settings, code and models."""
+        models = [self.model_key(name) for name in self.settings.candidates]
+        return _hash([self.settings.model_dump(mode="json"), self.code_hash, models])
+
+    def model_key(self, name: str) -> str:
+        """The same for two models that were trained alike on the same data and score alike."""
+        candidate = self.settings.candidates[name].model_dump(mode="json")
+        return _hash([self.data_hash, candidate, self.read("train", "fits.json")[name]["scores_hash"]])
+
+    def model_file(self, name: str) -> Path:
+        return self.workspace.output("train") / f"{name}.model"
+
+    def read(self, stage: str, file: str) -> Any:
+        return read_json(self.workspace.output(stage) / file)
+
+    def outcomes(self, name: str, side: str, pooled: bool = True) -> Outcomes:
+        cells = self.ingested.cells("test" if side == "test" else "train", pooled=pooled)
+        with np.load(self.workspace.output("train") / f"{name}.npz") as saved:
+            scores = saved[side]
+        if not (scored := ~np.isnan(scores)).all():
+            cells, scores = cells.take(scored), scores[scored]
+        return Outcomes(cells, decide(scores), scores)
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
