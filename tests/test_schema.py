@@ -10,6 +10,8 @@ import pytest
 
 from evenodds._support.export import write_csv
 from evenodds.errors import InputError
+from evenodds.sources.options import ReadOptions
+from evenodds.sources.reader import Reader
 from evenodds.tables.schema import Schema
 
 NUMBERS = [str(number) for number in range(100)]
@@ -54,7 +56,7 @@ def test_spellings_become_the_commonest_one():
 @pytest.fixture
 def schema():
     table = pd.DataFrame({"age": ["30", "40"], "code": ["A", "7"], "on": ["2024-01-31", "2024-02-01"]})
-    settled = Schema.settle(table)[0].with_markers(["-999"])
+    settled = Reader(ReadOptions(missing=("-999",))).recorded_in(Schema.settle(table)[0])
     assert Schema.from_json(json.loads(json.dumps(settled.to_json()))) == settled
     return settled
 

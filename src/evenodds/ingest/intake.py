@@ -16,8 +16,9 @@ from evenodds.errors import InputError
 from evenodds.ingest.ingested import IMAGE, RESERVED
 from evenodds.ingest.split import Keys, first_training_key, row_keys
 from evenodds.ingest.stamp import image_folder
-from evenodds.sources import read_table
+from evenodds.sources.location import Location
 from evenodds.sources.options import ReadOptions
+from evenodds.sources.reader import Reader
 from evenodds.tables.columns import find_column
 from evenodds.tables.rules import Rule, read_groups, read_labels
 from evenodds.tables.schema import Kind, Schema
@@ -53,15 +54,16 @@ class Intake:
         return slice(self.test_rows) if side == "test" else slice(self.test_rows, None)
 
 
-def read_source(settings: Ingest, root: Path) -> pd.DataFrame:
+def _read_source(settings: Ingest, root: Path, reader: Reader) -> pd.DataFrame:
     if settings.source is None:
         return read_dataset(str(settings.dataset))
-    return read_table(settings.source, query=settings.query, options=settings.read, root=root)
+    return reader.whole(Location(settings.source, root), settings.query)
 
 
 def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     """Read and prepare the source. Images are checked and copied only if `images` names a folder for them."""
-    held = [read_source(settings, root)]  # popped below, so that nothing here keeps the raw text alive
+    reader = Reader(ReadOptions.of(settings.read))
+    held = [_read_source(settings, root, reader)]  # popped below, so that nothing here keeps the raw text alive
     names = [str(name) for name in held[0].columns]
     if reserved := set(RESERVED).intersection(names):
         raise InputError(f"The column name {quoted(*sorted(reserved))} is reserved. Rename that column.")
@@ -84,7 +86,7 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     coded = [name for name, kind in types.items() if kind == "category"]
     types |= {name: "text" for name in (identifier, image) if name}
     schema, table = Schema.settle(held.pop(), types, unused=set(names) - {*features, *sensitive})
-    schema = schema.with_markers(ReadOptions.of(settings.read).missing)
+    schema = reader.recorded_in(schema)
 
     usable, set_aside = labels.known, {"no label": int((~labels.known).sum())}
     for reason, name in (("no id", identifier), ("no image", image)):

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from evenodds._support.lookup import imported
 
 if TYPE_CHECKING:
-    from evenodds.sources.reader import read_batches, read_table
+    from evenodds.sources.reader import read_batches, read_request, read_table
 
-__all__ = ["read_batches", "read_table"]
+__all__ = ["read_batches", "read_request", "read_table"]
 
 
 def __getattr__(name: str) -> Any:

@@ -80,7 +80,7 @@ def _unpacked(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> 
         start = file.read(4)
     if not start:
         raise InputError(f"{name} is empty. If it is still being written, try again when it is complete.")
-    if start in _SIGNATURES:
+    if start in _SIGNATURES and not options.format:
         return _SIGNATURES[start], path
     kind = kind or ("json" if start.startswith((b'{"', b"[{")) else "csv")
     if kind in ("csv", "json") and options.encoding != "utf-8":

@@ -1,11 +1,7 @@
-"""Rewrites a file's local notation (1.234,5 and 31/12/2024) into the one that all later code reads.
-
-These belong to the file and not to the model's schema: a model trained on one export must read another.
-"""
+"""Finds each column's notation in a file, and rewrites it into the one that all later code reads."""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,43 +9,66 @@ import pyarrow.compute as pc
 
 from evenodds.errors import InputError
 from evenodds.sources.options import ReadOptions
-from evenodds.tables.values import LOCAL_DATE, Arrow, is_text, mask, matches, quoted, without_markers
+from evenodds.tables.columns import column_named
+from evenodds.tables.notation import SIGNS, dayfirst_evidence, decimal_evidence, in_iso, with_points
+from evenodds.tables.schema import Schema
+from evenodds.tables.values import LOCAL_DATE, Arrow, is_text, matches, quoted, without_markers
 
 _SAMPLE_ROWS = 5000
-_SIGNS = r"[\s\p{Zs}\p{Sc}%()+−-]*"
-_FIGURE = rf"^{_SIGNS}[.,]?\d[\d.,'\s\p{{Zs}}]*([eE][+-]?\d+)?{_SIGNS}$"
-_EITHER = rf"^{_SIGNS}[1-9]\d{{0,2}}[.,]\d{{3}}{_SIGNS}$"
-_WRITTEN_WITH = {
-    mark: rf"^{_SIGNS}(\d*|[1-9]\d{{0,2}}([{other}'\s\p{{Zs}}]\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?{_SIGNS}$"
-    for mark, other in (".,", ",.")
-}
+_FIGURE = rf"^{SIGNS}[.,]?\d[\d.,'\s\p{{Zs}}]*([eE][+-]?\d+)?{SIGNS}$"
 
 
 @dataclass
 class Notation:
-    """Decides each text column's notation from the first rows in which it has values, and keeps to that."""
+    """Decides each text column's notation from the first rows in which it has values, and keeps to that.
+
+    A column whose notation `schema` has settled is left for that to read, unless the options say otherwise.
+    """
 
     name: str
     options: ReadOptions
+    schema: Schema | None = None
     decided: set[str] = field(default_factory=set)
     whole: set[str] = field(default_factory=set)  # columns of figures that have not shown a point or a comma yet
     commas: set[str] = field(default_factory=set)
+    points: set[str] = field(default_factory=set)
     dayfirst: dict[str, bool | None] = field(default_factory=dict)
     marks: set[str] = field(default_factory=set)  # the decimal marks that the file has shown
 
     def rewrite(self, table: pa.Table) -> pa.Table:
         columns = {name: without_markers(table[name], self.options.missing) for name in table.column_names}
         texts = {name: column for name, column in columns.items() if is_text(column.type)}
+        for name in list(texts):
+            if (left := self._for_schema(name, texts[name])) is not None:
+                columns[name] = left
+                del texts[name]
         self.decided -= {name for name in self.whole & texts.keys() if _has_marks(texts[name])}
         if new := {n: c for n, c in texts.items() if n not in self.decided and c.null_count < len(c)}:
             self._decide(new, (table.schema.metadata or {}).get(b"delimiter", b"").decode())
         for name in self.commas & texts.keys():
-            columns[name] = _with_points(texts[name])
+            columns[name] = with_points(texts[name], ",")
         self._order_dates({name: texts[name] for name in self.dayfirst if name in texts})
         for name, dayfirst in self.dayfirst.items():
             if name in texts and dayfirst is not None:
-                columns[name] = _in_iso(texts[name], dayfirst)
+                columns[name] = in_iso(texts[name], dayfirst)
         return pa.table(columns) if columns else table
+
+    def decimal_of(self, name: str) -> str | None:
+        """The mark that a column of figures was read with. One of whole numbers follows the rest of the file."""
+        if name in self.commas:
+            return ","
+        if name in self.points:
+            return "."
+        marks = {self.options.decimal} if self.options.decimal else self.marks
+        return next(iter(marks)) if name in self.whole and len(marks) == 1 else None
+
+    def _for_schema(self, name: str, column: Arrow) -> Arrow | None:
+        known = self.schema.columns if self.schema else {}
+        if (trained := known.get(column_named(name, known) or name)) is None:
+            return None
+        if trained.decimal is not None:
+            return column if self.options.decimal in (None, trained.decimal) else _with_marks_swapped(column)
+        return column if trained.dayfirst is not None and self.options.dayfirst is None else None
 
     def _decide(self, columns: dict[str, Arrow], delimiter: str) -> None:
         self.decided |= columns.keys()
@@ -66,9 +85,9 @@ class Notation:
                 if not len(sample := _sample(column.filter(matches(column, r"[.,]\d")))):
                     self.whole.add(name)
                     continue
-                point, comma = (matches(sample, _WRITTEN_WITH[mark]) for mark in ".,")
-                shown[name] = +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
-                if len(either := sample.filter(matches(sample, _EITHER))):
+                evidence = decimal_evidence(sample)
+                shown[name] = +Counter({mark: int(only.sum()) for mark, only in evidence.only.items()})
+                if len(either := sample.filter(evidence.either)):
                     doubtful[name] = either[0].as_py()
         self.marks = self.marks.union(*shown.values())
         for name, own in shown.items():
@@ -81,14 +100,15 @@ class Notation:
                     f"{self.name}: {quoted(doubtful[name])} in column {name!r} could have a decimal mark or a "
                     "thousands separator. Name the decimal mark (--read decimal=, or --read decimal=.)."
                 )
+            else:
+                self.points.add(name)
 
     def _order_dates(self, columns: dict[str, Arrow]) -> None:
         """A part above 12 is the day. A column with none follows the file's other dates, or stays as it is."""
         for name, column in columns.items():
             if self.dayfirst[name] is None:
-                parts = pc.extract_regex(pc.utf8_trim_whitespace(pc.unique(column)), LOCAL_DATE).drop_null()
-                first, second = (mask(pc.greater(parts.field(i).cast(pa.int8()), 12)).any() for i in (0, 1))
-                self.dayfirst[name] = None if first == second else bool(first)
+                shown = [order for order, only in dayfirst_evidence(pc.unique(column)).only.items() if only.any()]
+                self.dayfirst[name] = shown[0] if len(shown) == 1 else None
         if len(orders := set(self.dayfirst.values()) - {None}) == 1:
             self.dayfirst = dict.fromkeys(self.dayfirst, orders.pop())
 
@@ -107,15 +127,8 @@ def _has_marks(column: Arrow) -> bool:
     return b"." in characters or b"," in characters
 
 
-def _with_points(column: Arrow) -> Arrow:
-    swapped = pc.replace_substring(pc.replace_substring(column, ".", ""), ",", ".")
-    return pc.if_else(matches(column, _WRITTEN_WITH[","]), swapped, column)
-
-
-def _in_iso(column: Arrow, dayfirst: bool) -> Any:
-    column = pc.replace_substring_regex(
-        pc.utf8_trim_whitespace(column), LOCAL_DATE, r"\3-\2-\1\4" if dayfirst else r"\3-\1-\2\4"
-    )
-    for short, full in ((r"^([0-4]\d-\d\d?-)", r"20\1"), (r"^([5-9]\d-\d\d?-)", r"19\1")):
-        column = pc.replace_substring_regex(column, short, full)
-    return column
+def _with_marks_swapped(column: Arrow) -> Arrow:
+    swapped = column
+    for old, new in ((".", "\0"), (",", "."), ("\0", ",")):
+        swapped = pc.replace_substring(swapped, old, new)
+    return pc.if_else(matches(column, _FIGURE), swapped, column)

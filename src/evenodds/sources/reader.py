@@ -1,7 +1,9 @@
 """Any source as raw pandas tables: a text file's cells stay text until a schema or a rule reads them."""
 
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,70 +20,135 @@ from evenodds.sources.location import Location, format_of
 from evenodds.sources.notation import Notation
 from evenodds.sources.options import ReadOptions
 from evenodds.tables.columns import column_named
+from evenodds.tables.schema import Schema
 from evenodds.tables.values import Arrow, as_text, is_number, is_text, quoted
 
 MAX_CELLS = 5 * 10**8
+MAX_REQUEST_BYTES = 64 * 2**20
 _BATCH_CELLS = 30 * BATCH_ROWS
 
 
 def read_table(
-    source: str | Path, *, query: str | None = None, options: Mapping[str, Any] | None = None, root: Path = Path()
+    source: str | Path,
+    *,
+    query: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    root: Path = Path(),
+    schema: Schema | None = None,
 ) -> pd.DataFrame:
-    """All rows of a file, folder, glob, URL or database query. A source with no rows is refused."""
-    repetitive: dict[str, bool] = {}
-    tables, cells = [], 0
-    for table in _tables(Location(str(source), root), query, ReadOptions.of(options), whole=True):
-        cells += table.num_rows * table.num_columns
-        if cells + int((table.schema.metadata or {}).get(b"cells", 0)) > MAX_CELLS:  # Parquet announces its own
-            raise InputError(f"{source} has over {MAX_CELLS:,} cells (rows × columns), the limit. Take a sample.")
-        if len(table):
-            tables.append(_compact(table, repetitive))
-    if not tables:
-        raise InputError(f"{source} is empty: it has no rows. If it is still being written, try again later.")
-    frame = _frame(tables)
-    # A separator at the end of each line, or a spreadsheet's margin, makes a column with no name and no values.
-    return frame.drop(
-        columns=[name for name in frame.columns if name.startswith("unnamed_") and frame[name].isna().all()]
-    )
+    """All rows of a file, folder, glob, URL or database query. A source with no rows is refused.
+
+    Give the `schema` that will be applied to the rows, if any: it reads the notations that training settled.
+    """
+    return Reader(ReadOptions.of(options), schema).whole(Location(str(source), root), query)
 
 
 def read_batches(
-    source: str | Path, *, query: str | None = None, options: Mapping[str, Any] | None = None
+    source: str | Path,
+    *,
+    query: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    schema: Schema | None = None,
 ) -> Iterator[pd.DataFrame]:
     """The rows of `read_table` in order, in bounded memory, indexed from 0 throughout.
 
     A source with a header and no rows gives one empty batch. Damage is raised when it is reached.
     """
     done, names = 0, list[str]()
-    for tables in _gathered(_tables(Location(str(source)), query, ReadOptions.of(options), whole=False)):
+    for tables in _gathered(Reader(ReadOptions.of(options), schema).tables(Location(str(source)), query, whole=False)):
         frame = _frame(tables)
         names = list(dict.fromkeys([*names, *map(str, frame)]))  # a key of JSON Lines may be absent from a whole batch
-        yield frame.reindex(columns=names).set_axis(pd.RangeIndex(done, done := done + len(frame)))
+        yield frame.reindex(columns=names).set_axis(pd.RangeIndex(done, done + len(frame)))
+        done += len(frame)
 
 
-def _tables(location: Location, query: str | None, options: ReadOptions, whole: bool) -> Iterator[pa.Table]:
-    if query or location.is_database:
-        from evenodds.sources.sql import read_query
+def read_request(
+    body: bytes, *, options: Mapping[str, Any] | None = None, schema: Schema | None = None
+) -> pd.DataFrame:
+    """The rows of a CSV request, exactly as `read_batches` gives them from a file of the same bytes."""
+    if len(body) > MAX_REQUEST_BYTES:
+        raise InputError(f"The request is over {MAX_REQUEST_BYTES >> 20} MB, the limit. Send fewer rows at a time.")
+    reader = Reader(ReadOptions.of({"format": "csv", **(options or {})}), schema)
+    with tempfile.NamedTemporaryFile(prefix="evenodds-") as file:
+        file.write(body)
+        file.flush()
+        return _frame(list(reader.file_tables("The request", Path(file.name))))
 
-        yield from map(Notation(location.source, options).rewrite, read_query(location, query))
-        return
-    first: tuple[str, list[str]] | None = None
-    for name, path in location.parts(whole):
-        tables = read_file(name, path, options)
-        opening = next(tables, pa.table({}))
-        first = first or (name, opening.column_names)
-        renamed = {own: column_named(own, first[1]) or own for own in opening.column_names}
-        if (odd := set(renamed.values()) ^ set(first[1])) and (options.format or format_of(name)) != "json":
+
+@dataclass
+class Reader:
+    """Reads one source, and remembers the notation of each of its files."""
+
+    options: ReadOptions
+    schema: Schema | None = None
+    notations: list[Notation] = field(default_factory=list)
+
+    def whole(self, location: Location, query: str | None) -> pd.DataFrame:
+        repetitive: dict[str, bool] = {}
+        tables, cells = [], 0
+        for table in self.tables(location, query, whole=True):
+            cells += table.num_rows * table.num_columns
+            if cells + int((table.schema.metadata or {}).get(b"cells", 0)) > MAX_CELLS:  # Parquet announces its own
+                raise InputError(
+                    f"{location.source} has over {MAX_CELLS:,} cells (rows × columns), the limit. Take a sample."
+                )
+            if len(table):
+                tables.append(_compact(table, repetitive))
+        if not tables:
             raise InputError(
-                f"{name} and {first[0]} must have the same columns, but only one has {quoted(*sorted(odd))}."
+                f"{location.source} is empty: it has no rows. If it is still being written, try again later."
             )
-        notation = Notation(name, options)
-        for table in chain([opening], tables):
+        frame = _frame(tables)
+        # A separator at the end of each line, or a spreadsheet's margin, makes a column with no name and no values.
+        return frame.drop(
+            columns=[name for name in frame.columns if name.startswith("unnamed_") and frame[name].isna().all()]
+        )
+
+    def tables(self, location: Location, query: str | None, whole: bool) -> Iterator[pa.Table]:
+        if query or location.is_database:
+            from evenodds.sources.sql import read_query
+
+            yield from map(self._notation(location.source).rewrite, read_query(location, query))
+            return
+        first: tuple[str, list[str]] | None = None
+        for name, path in location.parts(whole):
+            tables = self.file_tables(name, path)
+            opening = next(tables, pa.table({}))
+            first = first or (name, opening.column_names)
+            renamed = {own: column_named(own, first[1]) or own for own in opening.column_names}
+            if (odd := set(renamed.values()) ^ set(first[1])) and (self.options.format or format_of(name)) != "json":
+                raise InputError(
+                    f"{name} and {first[0]} must have the same columns, but only one has {quoted(*sorted(odd))}."
+                )
+            for table in chain([opening], tables):
+                notes = table.schema.metadata
+                table = table.rename_columns([renamed.get(own, own) for own in table.column_names])
+                table = table.replace_schema_metadata(notes)
+                yield table if name == location.source else _with_partitions(table, name)
+
+    def file_tables(self, name: str, path: Path) -> Iterator[pa.Table]:
+        notation = self._notation(name)
+        for table in read_file(name, path, self.options):
             check_width(name, table.num_columns)
-            notes = table.schema.metadata
-            table = notation.rewrite(table).rename_columns([renamed.get(own, own) for own in table.column_names])
-            table = table.replace_schema_metadata(notes)
-            yield table if name == location.source else _with_partitions(table, name)
+            yield notation.rewrite(table).replace_schema_metadata(table.schema.metadata)
+
+    def recorded_in(self, schema: Schema) -> Schema:
+        """The schema with the missing markers, and each column's notation where all files that show one agree."""
+        columns = {}
+        for name, column in schema.columns.items():
+            decimals = {notation.decimal_of(name) for notation in self.notations} - {None}
+            orders = {notation.dayfirst.get(name) for notation in self.notations} - {None}
+            columns[name] = replace(
+                column,
+                markers=self.options.missing,
+                decimal=decimals.pop() if len(decimals) == 1 else None,
+                dayfirst=orders.pop() if len(orders) == 1 else None,
+            )
+        return Schema(columns)
+
+    def _notation(self, name: str) -> Notation:
+        self.notations.append(Notation(name, self.options, self.schema))
+        return self.notations[-1]
 
 
 def _with_partitions(table: pa.Table, name: str) -> pa.Table:

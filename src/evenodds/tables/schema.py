@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -13,16 +13,19 @@ import pyarrow.compute as pc
 from evenodds._support.arrays import Bools, Floats
 from evenodds.errors import InputError
 from evenodds.tables.columns import column_named, find_column
+from evenodds.tables.notation import as_at_training
 from evenodds.tables.values import (
     EXACT,
     LOCAL_DATE,
     Arrow,
     Distinct,
     as_arrow,
-    dates_of,
+    decoded,
     fold,
+    is_text,
     matches,
-    numbers_of,
+    parse_dates,
+    parse_numbers,
     plain_dates,
     plain_numbers,
     quoted,
@@ -39,21 +42,27 @@ THREADS = min(pa.cpu_count(), 4)  # each one holds a column's working copies
 
 @dataclass(frozen=True)
 class Column:
-    """`text` is for values that hardly repeat, such as ids: it keeps no spellings."""
+    """`text` is for values that hardly repeat, such as ids: it keeps no spellings.
+
+    `decimal` and `dayfirst` are None where training showed nothing. Older pickles lack both, and get these defaults.
+    """
 
     kind: Kind
     spellings: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()  # the user's own words for a missing value
+    decimal: str | None = None
+    dayfirst: bool | None = None
 
-    def read(self, name: str, values: Any, first_row: int = 0) -> Any:
-        values = without_markers(as_arrow(values), self.markers)
+    def read(self, array: Arrow) -> tuple[Any, Bools]:
+        """The typed values, and the rows that hold a stray word among numbers or dates, which are left missing."""
         if self.kind == "number":
-            return numbers_of(name, values, first_row)
+            return parse_numbers(array)
         if self.kind == "date":
-            return dates_of(name, values, first_row)
-        distinct = Distinct.of(values)
-        if self.kind == "text":
-            return _texts(distinct)
+            return parse_dates(array)
+        distinct = Distinct.of(array)
+        return _texts(distinct) if self.kind == "text" else self._spelt(distinct), np.zeros(len(array), bool)
+
+    def _spelt(self, distinct: Distinct) -> Any:
         known = pa.array(self.spellings, pa.string())
         if (exact := pc.index_in(distinct.texts, known)).null_count == 0:
             used, places = np.unique(exact, return_inverse=True)
@@ -92,41 +101,62 @@ class Schema:
         typed = pd.DataFrame({name: values for name, (_, values) in settled.items()}, index=index, copy=False)
         return cls({name: column for name, (column, _) in settled.items()}), typed
 
-    def with_markers(self, markers: Iterable[str]) -> "Schema":
-        """A value that training read as missing, such as -999, must be missing at prediction too."""
-        return Schema({name: replace(column, markers=tuple(markers)) for name, column in self.columns.items()})
-
     def select(self, names: Iterable[str]) -> "Schema":
         found = [find_column(name, self.columns) for name in names]
         return Schema({name: self.columns[name] for name in found})
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """This schema's columns of a raw or typed table, typed as at training. New categories pass through."""
+        typed, strays = self.apply_marking(table)
+        for name, column in self.columns.items():
+            if strays[name].any():
+                first_row = table.index.start if isinstance(table.index, pd.RangeIndex) else 0
+                cells = as_arrow(table[find_column(name, table.columns)])
+                raise stray_error(name, column.kind, cells, strays[name].to_numpy(), first_row=first_row)
+        return typed
+
+    def apply_marking(self, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """As `apply`, but a stray word among numbers or dates is left missing, and is true in the second table."""
+        cells = self._cells(table)
+        for option, settled in (("decimal", "."), ("decimal", ","), ("dayfirst", True), ("dayfirst", False)):
+            alike = {name: decoded(cells[name]) for name in cells if getattr(self.columns[name], option) == settled}
+            cells |= as_at_training({name: alike[name] for name in alike if is_text(alike[name].type)}, option, settled)
+        typed, strays = {}, {}
+        for name, column in self.columns.items():
+            typed[name], strays[name] = column.read(cells[name])
+        return pd.DataFrame(typed, index=table.index, copy=False), pd.DataFrame(strays, index=table.index, copy=False)
+
+    def _cells(self, table: pd.DataFrame) -> dict[str, Arrow]:
         found = {name: column_named(name, table.columns) for name in self.columns}
         if absent := [name for name, match in found.items() if match is None]:
             raise InputError(
-                f"The data lacks the column{'s' * (len(absent) > 1)} {quoted(*absent)}, which training had. "
-                f"It has {quoted(*table.columns) or 'no columns'}."
+                f"The data lacks the {'columns' if len(absent) > 1 else 'column'} {quoted(*absent)}, "
+                f"which training had. It has {quoted(*table.columns) or 'no columns'}."
             )
         if repeated := [name for name in table.columns[table.columns.duplicated()] if name in found.values()]:
             raise InputError(f"The data has the column {quoted(repeated[0])} more than once. Keep one.")
-        first_row = table.index.start if isinstance(table.index, pd.RangeIndex) else 0
-        typed = {name: column.read(name, table[found[name]], first_row) for name, column in self.columns.items()}
-        return pd.DataFrame(typed, index=table.index, copy=False)
+        return {name: without_markers(as_arrow(table[found[name]]), self.columns[name].markers) for name in found}
 
     def to_json(self) -> dict[str, Any]:
         return {name: asdict(column) for name, column in self.columns.items()}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
-        return cls({name: Column(c["kind"], tuple(c["spellings"]), tuple(c["markers"])) for name, c in saved.items()})
+        columns = {
+            name: Column(**{**fields, "spellings": tuple(fields["spellings"]), "markers": tuple(fields["markers"])})
+            for name, fields in saved.items()
+        }
+        return cls(columns)
 
 
 def _settle(name: str, array: Arrow, kind: Kind | None, unused: bool) -> tuple[Column, Any]:
     if kind is None and array.null_count == len(array):
         kind = "category"  # which any later value fits
     if kind not in (None, "category"):
-        return Column(kind), Column(kind).read(name, array)
+        values, strays = Column(kind).read(array)
+        if strays.any():
+            raise stray_error(name, kind, array, strays)
+        return Column(kind), values
     if kind is None:
         if (numbers := plain_numbers(array)) is not None and not _long_ids(numbers):
             return Column("number"), numbers
@@ -168,7 +198,8 @@ def hidden_kind(name: str, distinct: Distinct, way_out: str | None) -> Kind | No
     else:
         return None
     if strays.any() and way_out is not None:
-        raise stray_error(name, kind, distinct, strays, way_out)
+        cells = distinct.texts.take(pa.array(distinct.codes, mask=distinct.codes < 0))
+        raise stray_error(name, kind, cells, distinct.spread(strays, False), way_out)
     return None if strays.any() else kind
 
 

@@ -69,6 +69,10 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
+def decoded(array: Arrow) -> Arrow:
+    return array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
+
+
 def mask(flags: Arrow) -> Bools:
     return np.asarray(pc.fill_null(flags, False))
 
@@ -116,8 +120,7 @@ def without_markers(column: Arrow, markers: Sequence[str]) -> Arrow:
     """With the user's own words for a missing value, such as -999, made null."""
     if not markers:
         return column
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = decoded(column)
     if not (is_text(column.type) or is_number(column.type)):
         return column
     values = pc.unique(column)
@@ -218,39 +221,47 @@ def plain_dates(array: Arrow) -> Dates | None:
     return None if dates is None else np.asarray(dates)
 
 
-def numbers_of(name: str, column: Any, first_row: int = 0) -> Floats:
-    """A column as floats, with NaN where it is missing. Refuses any other word."""
-    array = as_arrow(column)
+def parse_numbers(array: Arrow) -> tuple[Floats, Bools]:
+    """Each row's number or NaN, and which rows hold a stray word."""
     if (numbers := plain_numbers(array)) is not None:
-        return numbers
+        return numbers, np.zeros(len(array), bool)
     distinct = Distinct.of(array)
     numbers, strays = distinct.numbers
     if strays.any():  # true and false count as 1 and 0
         numbers = np.where(strays, np.asarray(numerals_in(distinct.keys)), numbers)
         strays = strays & np.isnan(numbers)
-    if strays.any():
-        raise stray_error(name, "number", distinct, strays, first_row=first_row)
-    return distinct.spread(numbers, np.nan)
+    return distinct.spread(numbers, np.nan), distinct.spread(strays, False)
 
 
-def dates_of(name: str, column: Any, first_row: int = 0) -> Dates:
-    """A column as moments in UTC, with NaT where it is missing. Refuses any other word."""
-    array = as_arrow(column)
+def parse_dates(array: Arrow) -> tuple[Dates, Bools]:
+    """Each row's moment in UTC or NaT, and which rows hold a stray word."""
     if (dates := plain_dates(array)) is not None:
-        return dates
+        return dates, np.zeros(len(array), bool)
     distinct = Distinct.of(array)
     dates, strays = distinct.dates
+    return distinct.spread(dates, "NaT"), distinct.spread(strays, False)
+
+
+def numbers_of(name: str, column: Any) -> Floats:
+    """A column as floats, with NaN where it is missing. Refuses any other word."""
+    numbers, strays = parse_numbers(array := as_arrow(column))
     if strays.any():
-        raise stray_error(name, "date", distinct, strays, first_row=first_row)
-    return distinct.spread(dates, "NaT")
+        raise stray_error(name, "number", array, strays)
+    return numbers
 
 
-def stray_error(
-    name: str, kind: str, distinct: Distinct, strays: Bools, way_out: str = "", first_row: int = 0
-) -> InputError:
-    """The error for the words in a column of numbers or dates. `first_row` is where a batch starts in its source."""
-    rows = np.flatnonzero(distinct.spread(strays, False))
-    value = distinct.texts[distinct.codes[rows[0]]].as_py()
+def dates_of(name: str, column: Any) -> Dates:
+    """A column as moments in UTC, with NaT where it is missing. Refuses any other word."""
+    dates, strays = parse_dates(array := as_arrow(column))
+    if strays.any():
+        raise stray_error(name, "date", array, strays)
+    return dates
+
+
+def stray_error(name: str, kind: str, array: Arrow, strays: Bools, way_out: str = "", first_row: int = 0) -> InputError:
+    """The error for the rows with words among numbers or dates. `first_row` is where a batch starts in its source."""
+    rows = np.flatnonzero(strays)
+    value = as_text(array.take(rows[:1]))[0].as_py().strip()
     found = f"Column {name!r} holds {kind}s, but has {quoted(value)} in data row {first_row + rows[0] + 1:,}"
     found += f" and other text in {len(rows) - 1:,} more." if len(rows) > 1 else "."
     if kind == "date" and matches(pa.array([value]), LOCAL_DATE)[0]:
