@@ -118,7 +118,7 @@ def test_boosting_takes_many_categories_and_many_weighted_values():
 
 def test_routing_reaches_the_model_and_the_scorers():
     pipeline = make_pipeline(StandardScaler(), FairClassifier(LogisticRegression()))
-    scoring = {name: fairness_scorer(name) for name in ("eo_gap", "smaod", "impact_ratio")}
+    scoring = {name: fairness_scorer(name, "yes") for name in ("eo_gap", "smaod", "impact_ratio")}
     with config_context(enable_metadata_routing=True):
         results = cross_validate(pipeline, NUMBERS, Y, cv=KFold(2), scoring=scoring, params={"sensitive_features": SEX})
         grid = {"fairclassifier__equalize": [False, True]}
@@ -126,7 +126,8 @@ def test_routing_reaches_the_model_and_the_scorers():
         search.fit(NUMBERS, Y, sensitive_features=SEX)
     model = FairClassifier(LogisticRegression()).fit(NUMBERS[300:], Y[300:], sensitive_features=SEX[300:])
     scores = model.predict_proba(NUMBERS[:300])[:, 1]
-    metrics = audit(Y[:300], model.predict(NUMBERS[:300]), sensitive_features=SEX[:300], y_score=scores).metrics
+    decisions = model.predict(NUMBERS[:300])
+    metrics = audit(Y[:300], decisions, sensitive_features=SEX[:300], y_score=scores, favorable="yes").metrics
     found = [results[f"test_{name}"][0] for name in scoring]
     assert found == pytest.approx([-metrics["eo_gap"], -metrics["smaod"], metrics["impact_ratio"]])
     assert search.cv_results_["split0_test_score"][0] == pytest.approx(-metrics["eo_gap"])

@@ -7,73 +7,110 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from evenodds.auditing.metrics import METRICS
+
 if TYPE_CHECKING:
     from evenodds.auditing.result import Audit
 
 _RATES = {"tpr": "true pos. rate", "fpr": "false pos. rate", "selection_rate": "selected", "precision": "precision"}
 _MOST_NAMED = 5
-_LEGEND = "Rates are percentages, with 95% intervals. impact is the selection rate over the highest group's."
 
 
 def explanation(audit: "Audit") -> str:
-    low, high = audit.interval
-    gap, tolerance = audit.metrics["eo_gap"], audit.tolerance
     if len(audit.names) < 2:
         return "There is only one group, so there is nothing to compare."
-    if math.isnan(gap):
-        empty = [
-            f"{audit.names[group]} has no {'positive' if label else 'negative'} rows"
-            for group, label in np.argwhere(audit.counts == 0)
-        ]
-        sentences = [f"eo_gap cannot be measured: {_listed(empty)}."]
-        if audit.verdict == "fail":
-            sentences.append(f"The other rates differ by at least {low:.3f}, above the tolerance of {tolerance:g}.")
-    else:
-        relation = {"pass": "within", "fail": "above", "inconclusive": "on both sides of"}[audit.verdict]
-        sentences = [
-            f"eo_gap is {gap:.3f}. Its 95% interval, {low:.3f} to {high:.3f}, lies {relation} the tolerance of "
-            f"{tolerance:g}. A perfectly fair model would show about {audit.noise_floor:.3f} on groups of these sizes."
-        ]
-    if audit.verdict != "pass" and (widest := _widest(audit)):
-        sentences.append(widest)
+    sentences = [_gap_in_words(audit)]
+    for name, alone in audit.attributes.items():
+        if alone.verdict == "fail" and audit.interval.low <= audit.tolerance:
+            sentences.append(f"By {name} alone it is at least {alone.interval.low:.3f}, which is above the tolerance.")
+    if audit.verdict != "pass":
+        sentences.append(_widest(audit))
+    if audit.measurable:
+        sentences.append(not_covered(audit))
     if audit.rows_needed:
         needs = [f"{rows:,} more rows of {name}" for name, rows in audit.rows_needed.items()]
         sentences.append(f"If the rates hold, a verdict needs about {_listed(needs)}.")
-        if abs(gap - tolerance) < tolerance / 10:
+        if abs(audit.gap - audit.tolerance) < audit.tolerance / 10:
             sentences.append("It takes so many because the gap is so near the tolerance.")
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
+
+
+def not_covered(audit: "Audit") -> str:
+    """A sentence that names and counts the groups too small to measure, or nothing."""
+    if not audit.not_covered:
+        return ""
+    groups = "1 group" if len(audit.not_covered) == 1 else f"{len(audit.not_covered):,} groups"
+    rows = sum(audit.not_covered.values())
+    share = f"{rows:,} of {audit.rows:,} rows"
+    too_many = "" if audit.covers_enough else ", too many for a pass"
+    return f"The verdict does not cover {groups} too small to measure ({share}{too_many}): {_too_few(audit)}."
+
+
+def _gap_in_words(audit: "Audit") -> str:
+    name, tolerance, (low, high) = audit.policy.criterion.gap, audit.tolerance, audit.interval
+    if not audit.measurable:
+        shown = f" The other rates differ by at least {low:.3f}, above the tolerance of {tolerance:g}."
+        return f"{name} cannot be measured: {_too_few(audit)}.{shown if low > tolerance else ''}"
+    relation = "within" if high <= tolerance else "above" if low > tolerance else "on both sides of"
+    return (
+        f"{name} is {audit.gap:.3f}. Its 95% interval, {low:.3f} to {high:.3f}, lies {relation} the tolerance of "
+        f"{tolerance:g}. A perfectly fair model would show about {audit.noise_floor:.3f} on groups of these sizes."
+    )
+
+
+def _too_few(audit: "Audit") -> str:
+    """For each group that is not covered, the rows that it lacks."""
+    lacks = []
+    for group in np.flatnonzero(~audit.covered.all(1)):
+        rates = [
+            rate
+            for rate, covered in zip(audit.policy.criterion.rates, audit.covered[group], strict=True)
+            if not covered
+        ]
+        found = [f"{round(audit.tallies[rate].trials[group]) or 'no'} {rate.among}" for rate in rates]
+        lacks.append(f"{audit.names[group]} has {' and '.join(found)}")
+    return _listed(lacks)
 
 
 def as_text(audit: "Audit") -> str:
     from textwrap import fill
 
-    parts = [f"Equalized odds: {audit.verdict}", fill(printable(audit.explanation), 100, break_on_hyphens=False)]
+    parts = [
+        f"{audit.policy.criterion.title}: {audit.verdict}",
+        fill(printable(audit.explanation), 100, break_on_hyphens=False),
+    ]
     for title, table in _tables(audit):
         names = [printable(name) for name in table.index]
         parts.append(f"{printable(title)}\n{table.set_axis(names).to_string()}".lstrip("\n"))
     metrics = ", ".join(f"{name}={value}" for name, value in _metrics(audit).items())
-    return "\n\n".join([*parts, _LEGEND, fill(metrics, 100)])
+    return "\n\n".join([*parts, printable(_legend(audit)), fill(metrics, 100)])
 
 
 def as_html(audit: "Audit") -> str:
-    parts = [f"<h4>Equalized odds: {audit.verdict}</h4>", f"<p>{escape(audit.explanation)}</p>"]
+    parts = [f"<h4>{audit.policy.criterion.title}: {audit.verdict}</h4>", f"<p>{escape(audit.explanation)}</p>"]
     with pd.option_context("display.max_colwidth", None):
         for title, table in _tables(audit):
             parts.append(f"<p><b>{escape(title)}</b></p>{table.to_html(border=0)}")
-    parts += [f"<p>{escape(_LEGEND)}</p>", pd.DataFrame([_metrics(audit)]).to_html(border=0, index=False)]
+    parts += [f"<p>{escape(_legend(audit))}</p>", pd.DataFrame([_metrics(audit)]).to_html(border=0, index=False)]
     # The classes keep a notebook from reading $ in a group's name as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def _legend(audit: "Audit") -> str:
+    legend = "Rates are percentages, with 95% intervals."
+    if audit.target.oriented:
+        return f"{legend} impact is the selection rate over the highest group's."
+    return f"{legend} They count {audit.target.values[1]!r} as positive. For impact ratios, pass `favorable`."
+
+
 def _widest(audit: "Audit") -> str:
-    rates = audit.groups[["tpr", "fpr"]]
+    rates = pd.DataFrame(audit.tally.rates, list(audit.names), [rate.title for rate in audit.policy.criterion.rates])
     gaps = (rates.max() - rates.min()).fillna(0)
     if not gaps.any():
         return ""
     column = rates[gaps.idxmax()]
     return (
-        f"The {'true' if column.name == 'tpr' else 'false'} positive rate runs from {column.min():.3f} "
-        f"({column.idxmin()}) to {column.max():.3f} ({column.idxmax()})."
+        f"The {column.name} runs from {column.min():.3f} ({column.idxmin()}) to {column.max():.3f} ({column.idxmax()})."
     )
 
 
@@ -81,8 +118,8 @@ def _tables(audit: "Audit") -> list[tuple[str, pd.DataFrame]]:
     tables = [("", _table(audit))]
     if len(audit.attributes) > 1:
         for name, alone in audit.attributes.items():
-            gap = f"eo_gap {_number(alone.metrics['eo_gap'])} ({alone.interval.low:.3f} to {alone.interval.high:.3f})"
-            tables.append((f"{name} alone: {alone.verdict}, {gap}", _table(alone)))
+            gap = f"{_number(alone.gap)} ({alone.interval.low:.3f} to {alone.interval.high:.3f})"
+            tables.append((f"{name} alone: {alone.verdict}, {alone.policy.criterion.gap} {gap}", _table(alone)))
     return tables
 
 
@@ -100,7 +137,7 @@ def _table(audit: "Audit") -> pd.DataFrame:
 
 def _metrics(audit: "Audit") -> dict[str, str]:
     scored = not math.isnan(audit.metrics["auc"])
-    shown = (name for name in audit.metrics if scored or name not in ("auc", "smeod", "smaod"))
+    shown = (name for name in audit.metrics if scored or not METRICS[name].needs_scores)
     return {name: _number(audit.metrics[name]) for name in shown}
 
 

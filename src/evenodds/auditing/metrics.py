@@ -1,85 +1,131 @@
-"""Every metric, computed from one pass over the rows. A rate with no rows behind it is NaN."""
+"""Every metric, in one table. A rate with no rows behind it is NaN."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from evenodds._support.arrays import Bools, Floats, Ints, ratio
-from evenodds.core.groups import Cells
+from evenodds._support.arrays import Bools, Floats, ratio
+from evenodds.auditing.outcomes import FPR, SELECTION_RATE, TPR
+from evenodds.auditing.outcomes import Outcomes as Outcomes
+
+# A sum of means. Each pair is one value per row, and the rows over which their mean is taken.
+Means: TypeAlias = list[tuple[Floats, Bools]]
 
 
-@dataclass(frozen=True, eq=False)
-class Outcomes:
-    """A model's decisions (1 is favourable) and optional scores, on rows whose cells are known."""
+@dataclass(frozen=True)
+class Metric:
+    function: Callable[[Outcomes], Any]
+    of: Literal["usefulness", "fairness", "data"]
+    higher_is_better: bool
+    needs_scores: bool = False
+    needs_favorable: bool = False  # it changes when the two labels are swapped
+    # For usefulness: the means whose sampling error is the metric's.
+    means: Callable[[Outcomes], Means] | None = None
 
-    cells: Cells
-    decisions: Ints | Bools
-    scores: Floats | None = None
-
-    @cached_property
-    def selected(self) -> Ints:
-        """Favourable decisions per cell, shaped like `cells.counts`: false, then true positives."""
-        tally = np.bincount(self.cells.codes * 2 + self.decisions, minlength=2 * self.cells.counts.size)
-        return tally[1::2].reshape(-1, 2)
-
-    @cached_property
-    def rates(self) -> Floats:
-        """Each group's false positive rate (column 0) and true positive rate (column 1)."""
-        return ratio(self.selected, self.cells.counts)
-
-    @cached_property
-    def overall_rates(self) -> Floats:
-        """The false and true positive rates of all rows together."""
-        return ratio(self.selected.sum(0), self.cells.counts.sum(0))
-
-    @cached_property
-    def smoothed_rates(self) -> Floats:
-        """The mean score in each cell."""
-        counts = self.cells.counts
-        if self.scores is None:
-            return np.full(counts.shape, np.nan)
-        return ratio(np.bincount(self.cells.codes, self.scores, counts.size).reshape(-1, 2), counts)
-
-    @cached_property
-    def selection_rates(self) -> Floats:
-        return ratio(self.selected.sum(1), self.cells.counts.sum(1))
+    def __call__(self, outcomes: Outcomes) -> float:
+        if self.needs_favorable and not outcomes.cells.target.oriented:
+            return np.nan
+        if self.needs_scores and outcomes.scores is None:
+            return np.nan
+        return float(self.function(outcomes))
 
 
-def _accuracy(outcomes: Outcomes) -> float:
-    false_positives, true_positives = outcomes.selected.sum(0)
-    counts = outcomes.cells.counts.sum(0)
-    return float(ratio(true_positives + counts[0] - false_positives, counts.sum()))
+def _accuracy(outcomes: Outcomes) -> Floats:
+    confusion = outcomes.confusion.sum(0)
+    return ratio(confusion.trace(), confusion.sum())
 
 
 def _auc(outcomes: Outcomes) -> float:
     """The chance that a positive row scores above a negative one, with ties counted as half."""
-    if outcomes.scores is None or not outcomes.cells.counts.sum(0).all():
+    if not outcomes.cells.counts.sum(0).all():
         return np.nan
-    positive = outcomes.cells.labels == 1
-    high, low = np.sort(outcomes.scores[positive]), np.sort(outcomes.scores[~positive])
-    beaten = np.searchsorted(low, high, "left").sum() + np.searchsorted(low, high, "right").sum()
-    return float(beaten / (2 * len(high) * len(low)))
+    scores, positive = np.asarray(outcomes.scores), _positive(outcomes)
+    return float(_share_below(np.sort(scores[positive]), scores[~positive]).mean())
 
 
-METRICS: dict[str, Callable[[Outcomes], float | np.floating | Floats]] = {
-    "accuracy": _accuracy,
-    "balanced_accuracy": lambda o: (o.overall_rates[1] + 1 - o.overall_rates[0]) / 2,
-    "precision": lambda o: ratio(o.selected[:, 1].sum(), o.selected.sum()),
-    "recall": lambda o: o.overall_rates[1],
-    "auc": _auc,
-    "meod": lambda o: np.ptp(o.rates[:, 1]),
-    "maod": lambda o: np.ptp(o.rates.mean(1)),
-    "smeod": lambda o: np.ptp(o.smoothed_rates[:, 1]),
-    "smaod": lambda o: np.ptp(o.smoothed_rates.mean(1)),
-    "dfpr": lambda o: np.ptp(o.rates[:, 0]),
-    "eo_gap": lambda o: np.ptp(o.rates, axis=0).max(),
-    "max_diff": lambda o: np.ptp(ratio(o.cells.counts[:, 1], o.cells.counts.sum(1))),
-    "impact_ratio": lambda o: ratio(o.selection_rates.min(), o.selection_rates.max()),
+def _auc_means(outcomes: Outcomes) -> Means:
+    """DeLong's placement values."""
+    scores, positive = np.asarray(outcomes.scores), _positive(outcomes)
+    return [(_share_below(scores, scores[~positive]), positive), (_share_below(-scores, -scores[positive]), ~positive)]
+
+
+def _share_below(values: Floats, others: Floats) -> Floats:
+    others = np.sort(others)
+    twice_below = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
+    return twice_below / (2 * max(len(others), 1))
+
+
+def _positive(outcomes: Outcomes) -> Bools:
+    return np.asarray(outcomes.cells.labels == 1)
+
+
+def _right(outcomes: Outcomes) -> Floats:
+    return np.asarray(outcomes.cells.labels == outcomes.decisions, float)
+
+
+def _tpr_gap(outcomes: Outcomes) -> Any:
+    return np.ptp(outcomes.rates[outcomes.compared(TPR), 1])
+
+
+def _fpr_gap(outcomes: Outcomes) -> Any:
+    return np.ptp(outcomes.rates[outcomes.compared(FPR), 0])
+
+
+def _base_rate_gap(outcomes: Outcomes) -> Any:
+    counts = outcomes.cells.counts[outcomes.compared(SELECTION_RATE)]
+    return np.ptp(ratio(counts[:, 1], counts.sum(1)))
+
+
+def _impact_ratio(outcomes: Outcomes) -> Floats:
+    rates = outcomes.tallies[SELECTION_RATE].rates[outcomes.compared(SELECTION_RATE)]
+    return ratio(rates.min(), rates.max())
+
+
+METRICS = {
+    "accuracy": Metric(_accuracy, "usefulness", True, means=lambda o: [(_right(o), np.ones(len(o.cells), bool))]),
+    "balanced_accuracy": Metric(
+        lambda o: (o.overall_rates[1] + 1 - o.overall_rates[0]) / 2,
+        "usefulness",
+        True,
+        means=lambda o: [(_right(o) / 2, _positive(o)), (_right(o) / 2, ~_positive(o))],
+    ),
+    "precision": Metric(
+        lambda o: ratio(o.selected[:, 1].sum(), o.selected.sum()),
+        "usefulness",
+        True,
+        needs_favorable=True,
+        means=lambda o: [(_right(o), o.decisions == 1)],
+    ),
+    "recall": Metric(
+        lambda o: o.overall_rates[1],
+        "usefulness",
+        True,
+        needs_favorable=True,
+        means=lambda o: [(_right(o), _positive(o))],
+    ),
+    "auc": Metric(_auc, "usefulness", True, needs_scores=True, means=_auc_means),
+    "meod": Metric(_tpr_gap, "fairness", False, needs_favorable=True),
+    "maod": Metric(lambda o: np.ptp(o.rates[o.compared(TPR, FPR)].mean(1)), "fairness", False),
+    "smeod": Metric(
+        lambda o: np.ptp(o.mean_scores[o.compared(TPR), 1]), "fairness", False, needs_scores=True, needs_favorable=True
+    ),
+    "smaod": Metric(
+        lambda o: np.ptp(o.mean_scores[o.compared(TPR, FPR)].mean(1)), "fairness", False, needs_scores=True
+    ),
+    "dfpr": Metric(_fpr_gap, "fairness", False, needs_favorable=True),
+    "eo_gap": Metric(lambda o: np.maximum(_tpr_gap(o), _fpr_gap(o)), "fairness", False),
+    "max_diff": Metric(_base_rate_gap, "data", False),
+    "impact_ratio": Metric(_impact_ratio, "fairness", True, needs_favorable=True),
 }
+
+
+def metrics_of(*kinds: str) -> list[str]:
+    """The names of the metrics of usefulness, of fairness or of the data."""
+    return [name for name, metric in METRICS.items() if metric.of in kinds]
 
 
 def measure(outcomes: Outcomes) -> dict[str, float]:
     """Every metric in `METRICS`."""
-    return {name: float(metric(outcomes)) for name, metric in METRICS.items()}
+    return {name: metric(outcomes) for name, metric in METRICS.items()}

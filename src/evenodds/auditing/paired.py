@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenodds._support.arrays import Floats
-from evenodds.auditing.metrics import METRICS, Outcomes
+from evenodds._support.arrays import Floats, Ints, ratio
+from evenodds.auditing.metrics import METRICS
+from evenodds.auditing.outcomes import Outcomes, Rate
+from evenodds.auditing.policy import DEFAULT_POLICY, Policy
 
 _Z = 1.645  # each limit is one-sided, at 95%
 _RESAMPLES = 2000
@@ -18,59 +20,50 @@ class Difference(NamedTuple):
 
 
 def utility_difference(metric: str, first: Outcomes, second: Outcomes) -> Difference:
-    """first − second, with limits from each row's influence on the two values (DeLong's method, for auc)."""
-    value = float(METRICS[metric](first) - METRICS[metric](second))
-    error = float(np.sqrt(np.square(_influence(metric, first) - _influence(metric, second)).sum()))
+    """first − second, with limits from each person's influence on the two values (DeLong's method, for auc)."""
+    value = METRICS[metric](first) - METRICS[metric](second)
+    influence = _influence(metric, first) - _influence(metric, second)
+    if first.people is not None:
+        influence = np.bincount(np.unique(first.people, return_inverse=True)[1], influence).astype(float)
+    error = float(np.sqrt(influence @ influence))
     return Difference(value, value - _Z * error, value + _Z * error)
 
 
-def gap_difference(first: Outcomes, second: Outcomes) -> Difference:
-    """first − second in `eo_gap`, with limits from a paired bootstrap within each cell. Empty cells are left out."""
-    counts = first.cells.counts.ravel()
-    # The four ways in which two models can decide a row: neither, only the second, only the first, both.
-    ways = np.bincount(first.cells.codes * 4 + first.decisions * 2 + second.decisions, minlength=4 * len(counts))
-    ways = ways.reshape(-1, 4)
-    draws = np.random.default_rng(0).multinomial(
-        counts, ways / np.maximum(counts, 1)[:, None], (_RESAMPLES, len(counts))
-    )
-    tallies = np.concatenate([ways[None], draws])
+def gap_difference(first: Outcomes, second: Outcomes, policy: Policy = DEFAULT_POLICY) -> Difference:
+    """first − second in the policy's gap, with limits from a paired bootstrap within each cell.
 
-    def gaps(selected: Floats) -> Floats:
-        rates = (selected / np.where(counts, counts, np.nan)).reshape(len(tallies), -1, 2)
-        return np.asarray(np.fmax.reduce(np.fmax.reduce(rates, axis=1) - np.fmin.reduce(rates, axis=1), axis=1))
+    Each cell is drawn at its effective number of people. Rates too small to measure are left out.
+    """
+    cells, rates = first.cells, policy.criterion.rates
+    # Rows by [group, label, the first's decision, the second's].
+    joint = np.bincount(cells.codes * 4 + first.decisions * 2 + second.decisions, minlength=4 * cells.counts.size)
+    shares = joint.reshape(-1, 4) / np.maximum(cells.counts.reshape(-1, 1), 1)
+    people = np.ceil(first.people_per_cell.ravel()).astype(int)
+    drawn = np.random.default_rng(0).multinomial(people, shares, (_RESAMPLES, len(people)))
+    rows_per_person = cells.counts.reshape(-1, 1) / np.maximum(people, 1)[:, None]
+    tables = np.concatenate([joint.reshape(1, -1, 4), drawn * rows_per_person]).reshape(-1, *cells.counts.shape, 2, 2)
 
-    differences = gaps(tallies[..., 2] + tallies[..., 3]) - gaps(tallies[..., 1] + tallies[..., 3])
+    def gaps(confusions: Floats) -> Floats:
+        spreads = [_spread(confusions[:, first.tallies[rate].trials >= policy.fewest_people], rate) for rate in rates]
+        return np.asarray(np.max(spreads, axis=0))
+
+    differences = gaps(tables.sum(-1)) - gaps(tables.sum(-2))
     low, high = np.quantile(differences[1:], [0.05, 0.95])
     return Difference(float(differences[0]), float(low), float(high))
 
 
+def _spread(confusions: Floats | Ints, rate: Rate) -> Floats:
+    """The highest group's rate minus the lowest's, for each table of rows by [group, label, decision]."""
+    rates = ratio(*rate.count(confusions))
+    return np.asarray(np.fmax(np.fmax.reduce(rates, axis=1, initial=0) - np.fmin.reduce(rates, axis=1, initial=1), 0))
+
+
 def _influence(metric: str, outcomes: Outcomes) -> Floats:
-    """Each row's share in the metric's sampling error. Their squares sum to its variance."""
-    positive, chosen = outcomes.cells.labels == 1, outcomes.decisions == 1
-    right = (positive == chosen).astype(float)
-    # Every metric is a sum of means, each over some of the rows.
-    if metric == "auc":
-        scores = np.asarray(outcomes.scores)
-        means = [
-            (_share_below(scores, scores[~positive]), positive),
-            (_share_below(-scores, -scores[positive]), ~positive),
-        ]
-    else:
-        means = {
-            "accuracy": [(right, np.ones_like(positive))],
-            "balanced_accuracy": [(right / 2, positive), (right / 2, ~positive)],
-            "precision": [(right, chosen)],
-            "recall": [(right, positive)],
-        }[metric]
-    influence = np.zeros(len(positive))
-    for values, rows in means:
+    """Each row's share in the metric's sampling error."""
+    means = METRICS[metric].means
+    assert means is not None, f"{metric} is no metric of usefulness"
+    influence = np.zeros(len(outcomes.cells))
+    for values, rows in means(outcomes):
         if rows.any():
             influence[rows] = (values[rows] - values[rows].mean()) / rows.sum()
     return influence
-
-
-def _share_below(values: Floats, others: Floats) -> Floats:
-    others = np.sort(others)
-    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (
-        2 * max(len(others), 1)
-    )

@@ -46,9 +46,9 @@ def plot_rates(audit: "Audit", ax: Axes | None = None) -> Figure:
     ax.set(xlim=(-0.01, 1.01), ylim=(len(groups) - 0.5, -0.5))
     shown = f"\nThe {len(groups)} largest of {len(audit.names)} groups" if len(groups) < len(audit.names) else ""
     ax.set_xlabel(f"Rate with 95% interval. A band is as wide as the tolerance, {audit.tolerance:g}.{shown}")
-    gap, (low, high) = audit.metrics["eo_gap"], audit.interval
+    gap, (low, high) = audit.gap, audit.interval
     measured = "cannot be measured" if np.isnan(gap) else f"{gap:.3f} ({low:.3f} to {high:.3f})"
-    ax.set_title(f"{audit.verdict.capitalize()}: eo_gap {measured}", loc="left", pad=24)
+    ax.set_title(f"{audit.verdict.capitalize()}: {audit.policy.criterion.gap} {measured}", loc="left", pad=24)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color="0.92")

@@ -1,13 +1,14 @@
 """Intersectional groups and their group × label cells, coded once for weights, checks and metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from evenodds._support.arrays import Ints, Rows
+from evenodds._support.arrays import Floats, Ints, Rows
+from evenodds.core.target import Target
 from evenodds.errors import InputError
 
 UNKNOWN = "unknown"
@@ -67,30 +68,41 @@ class Groups:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Rows by group and label, where the label 1 is the favourable outcome."""
+    """Rows by group and label. Tables of cells have the shape (groups, strata): negatives, then positives."""
 
     groups: Groups
     labels: Ints
+    target: Target = field(default_factory=Target)
 
     @cached_property
     def codes(self) -> Ints:
-        """Each row's position in the flattened `counts`: 2 × group + label."""
-        return self.groups.codes * 2 + self.labels
+        """Each row's position in a flattened table of cells."""
+        return self.groups.codes * self.target.strata + self.labels
 
     @cached_property
     def counts(self) -> Ints:
-        """Rows per cell, with shape (groups, 2): column 0 counts negatives and column 1 positives."""
-        return np.bincount(self.codes, minlength=2 * len(self.groups.levels)).reshape(-1, 2)
+        """Rows per cell."""
+        shape = len(self.groups.levels), self.target.strata
+        return np.bincount(self.codes, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def sums(self, values: Floats) -> Floats:
+        """The sum in each cell of one value per row."""
+        return np.asarray(np.bincount(self.codes, values, self.counts.size).reshape(self.counts.shape), float)
+
+    def per_row(self, table: Floats) -> Floats:
+        """Each row's entry in a table of cells."""
+        return table.ravel()[self.codes]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Rows) -> Self:
-        return type(self)(self.groups.take(rows), self.labels[rows])
+        return type(self)(self.groups.take(rows), self.labels[rows], self.target)
 
     def with_codes(self, codes: Ints) -> Self:
         """Other rows of the same groups, given by their cell codes."""
-        return type(self)(Groups(codes // 2, self.groups.attributes, self.groups.levels), codes % 2)
+        groups, labels = np.divmod(codes, self.target.strata)
+        return type(self)(Groups(groups, self.groups.attributes, self.groups.levels), labels, self.target)
 
 
 def _columns(values: Any) -> list[tuple[str, Any]]:

@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
-from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -18,6 +17,7 @@ from evenodds._support.arrays import Floats, Matrix
 from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
 from evenodds.models import make_model
+from evenodds.models.capabilities import Capabilities
 from evenodds.treatments.training import Form, TrainingSet, Treated
 
 _SUREST = 1e-4  # keeps the log odds of a tree's 0 and 1 finite
@@ -43,12 +43,7 @@ def unfitted(estimator: Any, seed: int, classes: Sequence[Any]) -> Any:
 
 
 def input_form(estimator: Any) -> Form:
-    """An estimator that picks columns, encodes categories or reads counts is given the table as it is."""
-    parts = [part for part in estimator.get_params().values() if hasattr(part, "__sklearn_tags__")]
-    inputs = [get_tags(part).input_tags for part in (estimator, *parts) if not isinstance(part, type)]
-    raw = any(isinstance(part, ColumnTransformer) for part in parts)
-    raw = raw or inputs[0].positive_only or any(tags.categorical for tags in inputs[1:])
-    form: Form = getattr(estimator, "input_form", "raw" if raw else "expanded")
+    form: Form = getattr(estimator, "input_form", Capabilities.of(estimator).form)
     return form
 
 
