@@ -84,3 +84,10 @@ def test_refuses_weights_that_leave_one_class():
     X, y, _ = problem(50, 2)
     with pytest.raises(InputError, match="both classes"):
         Logistic().fit(X, y, sample_weight=y)
+
+
+@pytest.mark.parametrize(("weight", "message"), [(-1, "the value -1"), (np.nan, "the value nan")])
+def test_an_unusable_weight_is_shown(weight, message):
+    X, y, weights = problem(50, 2)
+    with pytest.raises(InputError, match=message):
+        Logistic().fit(X, y, sample_weight=[weight, *weights[1:]])

@@ -5,6 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from evenodds._support.arrays import Floats
+
 _SAMPLED = 200_000
 
 
@@ -35,13 +37,22 @@ class Boosting(HistGradientBoostingClassifier):
         sample = np.random.default_rng(0).choice(len(X), _SAMPLED) if len(X) > _SAMPLED else slice(None)
         for column, is_category in zip(X.T, categorical, strict=True):
             if is_category:
-                values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-                column[np.isin(column, values[np.argsort(-counts, kind="stable")[self.max_bins :]])] = np.nan
-                continue
-            values = column[sample][np.isfinite(column[sample])]
-            if len(np.unique(values)) > self.max_bins:
-                middles = (np.arange(self.max_bins) + 0.5) / self.max_bins
-                kept = np.unique(np.quantile(values, middles, method="inverted_cdf"))
-                nearest = kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, column)]
-                np.copyto(column, nearest, where=~np.isnan(column))
+                _blank_rare_categories(column, self.max_bins)
+            else:
+                _round_to_quantiles(column, column[sample], self.max_bins)
         return X
+
+
+def _blank_rare_categories(column: Floats, most: int) -> None:
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    commonest_first = values[np.argsort(-counts, kind="stable")]
+    column[np.isin(column, commonest_first[most:])] = np.nan
+
+
+def _round_to_quantiles(column: Floats, sample: Floats, most: int) -> None:
+    sample = sample[np.isfinite(sample)]
+    if len(np.unique(sample)) <= most:
+        return
+    quantiles = np.unique(np.quantile(sample, (np.arange(most) + 0.5) / most, method="inverted_cdf"))
+    midpoints = (quantiles[1:] + quantiles[:-1]) / 2
+    np.copyto(column, quantiles[np.searchsorted(midpoints, column)], where=~np.isnan(column))

@@ -5,14 +5,15 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evenodds._support.arrays import Floats, Ints
+from evenodds._support.arrays import Floats
 from evenodds.core.inputs import binary_labels
 from evenodds.errors import InputError
 from evenodds.models.newton import margins, solve
+from evenodds.models.sample_weights import checked_weights
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -37,7 +38,7 @@ class Logistic(ClassifierMixin, BaseEstimator):
         if y.dtype.kind == "f":
             check_classification_targets(y)
         labels, self.classes_ = binary_labels(y)
-        weights = self.C * _checked_weights(sample_weight, labels)
+        weights = self.C * checked_weights(sample_weight, labels, self.classes_)
         fitted, self.n_iter_ = solve(X, labels, weights, self.tol * min(self.C, 1), int(self.max_iter))
         self.coef_, self.intercept_ = fitted[None, :-1], fitted[-1:]
         return self
@@ -60,14 +61,3 @@ class Logistic(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = False
         return tags
-
-
-def _checked_weights(sample_weight: Any, labels: Ints) -> Floats:
-    if sample_weight is None:
-        return np.ones(len(labels))
-    weights: Floats = column_or_1d(check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"))
-    if len(weights) != len(labels) or weights.min() < 0:
-        raise InputError(f"sample_weight needs one number of at least 0 for each of the {len(labels):,} rows.")
-    if not np.bincount(labels, weights).all():
-        raise InputError("Every sample_weight of a class is zero. Give weight to rows of both classes.")
-    return weights
