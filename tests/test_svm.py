@@ -16,17 +16,9 @@ from evenodds import FairClassifier, FairSVC, InputError
 from evenodds.core.groups import Cells, Groups
 from evenodds.models.svm import estimator
 from evenodds.models.svm.calibration import probabilities
-from evenodds.models.svm.search import Trial, deal_folds, fairest
+from evenodds.models.svm.search import CVResult, deal_folds, fairest
+from tests.margins import unequal
 from tests.samples import applicants
-
-
-def unequal(rows=600, seed=0):
-    """Group b has more positives and so, under a plain SVM, more false positives."""
-    rng = np.random.default_rng(seed)
-    b = rng.random(rows) < 0.5
-    X = np.column_stack([rng.normal(size=(rows, 2)), b])
-    y = (X[:, 0] + 1.2 * b + rng.normal(size=rows) > 0.6).astype(int)
-    return X, y, np.where(b, "b", "a")
 
 
 def dfpr(decisions, y, a):
@@ -98,7 +90,7 @@ def test_cross_validation_equals_separate_fits_and_builds_a_kernel_for_each_gamm
 @pytest.mark.parametrize(("slack", "rho"), [(None, 0.3), (0.5, 0.3), (0.02, 0.2), (0, 0.1)])
 def test_the_search_keeps_within_its_slack_and_passes_over_a_collapsed_model(slack, rho):
     scores = {0.1: (0.8, 0.8, 0.2), 0.2: (0.79, 0.78, 0.1), 0.3: (0.75, 0.7, 0.05), 0.4: (0.7, 0.5, 0)}
-    trials = [Trial(1, 1, rho, *score) for rho, score in scores.items()]
+    trials = [CVResult(1, 1, rho, *score) for rho, score in scores.items()]
     assert fairest(trials, trials[0], slack).rho == rho
 
 

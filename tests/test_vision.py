@@ -132,6 +132,7 @@ def test_a_stored_model_scores_each_image_alike_from_itself_alone(vgg, folder, f
     model = fitted(vgg(mode, weights=weights, epochs=1), few)
     expected, stored = scores(model, few), pickle.dumps(model)
     assert b"torch" not in stored
+    assert model.estimator_.validation_scores_.tobytes() not in stored
     Path(weights).unlink()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "elsewhere"))
     loaded = pickle.loads(stored)

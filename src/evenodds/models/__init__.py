@@ -1,5 +1,6 @@
-"""Base models by name."""
+"""Base models by name, and what can be said of one without importing it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from evenodds._support.lookup import imported, unknown
@@ -11,6 +12,7 @@ MODELS = {
     "svm": "evenodds.models.svm:FairSVC",
     "vgg16": "evenodds.models.vision:VGG16Classifier",
 }
+IMAGE_MODEL = "vgg16"
 
 
 def model_path(model: str) -> str:
@@ -21,6 +23,23 @@ def model_path(model: str) -> str:
     if not module:
         raise unknown("model", model, [*MODELS, "an import path such as sklearn.svm.LinearSVC"])
     return f"{module}:{name}"
+
+
+def reads_images(model: str) -> bool:
+    """Whether this is the built-in image model, by its name or by its import path."""
+    return model_path(model) == MODELS[IMAGE_MODEL]
+
+
+def extra_packages(model: str) -> tuple[str, ...]:
+    """The distributions that a built-in model needs to predict, beyond those that all of them need."""
+    return ("pillow", "torch") if reads_images(model) else ()
+
+
+def input_files(model: str, options: Mapping[str, Any]) -> list[str]:
+    """The files that a built-in model's options name, and on whose content its fit depends."""
+    if reads_images(model) and options.get("weights"):
+        return [str(options["weights"])]
+    return []
 
 
 def make_model(model: str, options: dict[str, Any] | None = None) -> Any:

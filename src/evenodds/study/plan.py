@@ -6,13 +6,12 @@ from typing import Any
 from evenodds._support.lookup import imported, unknown
 from evenodds.datasets import RECIPES
 from evenodds.errors import InputError
-from evenodds.models import MODELS, model_path
+from evenodds.models import IMAGE_MODEL, MODELS, model_path, reads_images
 from evenodds.study import PRESETS
 from evenodds.study.design import Arm, Preset
 from evenodds.treatments import parse_chain
 
 WORKSPACE = "workspace"
-IMAGE_MODEL = "vgg16"
 IMAGE_REPEATS = 10
 MAX_REPEATS = 10_000
 
@@ -66,7 +65,7 @@ class Request:
             if (not arm.only or dataset in arm.only) and not (images and parse_chain(arm.treatment)[0])
         ]
         for model in self.models:
-            if model in MODELS and (model == IMAGE_MODEL) != images:
+            if model in MODELS and reads_images(model) != images:
                 kind = "images" if images else "a table"
                 raise InputError(f"The model {model!r} cannot read {kind}, which {dataset!r} is. Change --model.")
         if models := self.models or ((IMAGE_MODEL,) if images else ()):

@@ -60,6 +60,7 @@ def linear_basis(X: Matrix) -> Basis:
     if not wide:
         return Basis(FeatureSpace(X, _EXACT_TOLERANCE), margin)
     if rows <= MOST_AUTO_EXACT:
+        # With more columns than are worth factoring, w is held as a coefficient per row, and summed at the end.
         return Basis(KernelSpace(dense(X @ X.T), _EXACT_TOLERANCE), lambda w, intercept: margin(w @ X, intercept))
     return Basis(WideSpace(sparse.csr_array(X), _APPROXIMATE_TOLERANCE), margin)
 
@@ -79,7 +80,10 @@ def exact_basis(X: Matrix, gamma: float) -> Basis:
 
 
 def nystroem_basis(X: Matrix, centers: Matrix, gamma: float) -> Basis:
-    """The best w within the span of the centers' features, held in single precision."""
+    """The best w within the span of the centers' features: φ(x) = K(x, centers) R⁻¹, for K(centers, centers) = RᵀR.
+
+    The features are held in single precision.
+    """
     if X.shape[0] * centers.shape[0] > _MOST_FEATURE_CELLS:
         raise InputError(
             f"{X.shape[0]:,} rows × {centers.shape[0]:,} centers need over {_MOST_FEATURE_CELLS * 4e-9:.0f} GB. "

@@ -3,45 +3,54 @@
 import numpy as np
 from scipy import optimize, special
 
-from evenodds._support.arrays import Floats
+from evenodds._support.arrays import Floats, Ints
 from evenodds.models.svm.solver import Solution
 from evenodds.models.svm.spaces import Space
 
 _ROWS_PER_CLASS = 1500
-_NEAREST = 500
-_CORNER = (0.05, 0.25)  # bounds on the distance from the hinge's corner within which rows resist a move
-_FARTHEST = 3.0  # one step overshoots a long move, which other rows would join in resisting
+_ACTIVE_ROWS = 500
+_LEAST_REACH, _MOST_REACH = 0.05, 0.25  # the distance from the hinge's corner within which a row counts as active
+_LONGEST_STEP = 3.0  # one step overshoots a long move, during which other rows would become active
 _SLOPES = (1e-3, 1e3)
 
 
 def fit_slope(space: Space, solution: Solution, signs: Floats, weights: Floats, C: float) -> float:
-    """The slope of least log loss, with Platt's softened targets, on estimates of leave-one-out margins.
+    """The slope of least log loss, with Platt's softened targets, on a sample of each class."""
+    samples, sample_weights, sample_targets = [], [], []
+    for sign in (-1, 1):
+        members = np.flatnonzero(signs == sign)
+        sample = np.random.default_rng(0).permutation(members)[:_ROWS_PER_CLASS]
+        total = weights[members].sum()
+        softening = 1 / (max(total, len(members)) + 2)
+        samples.append(sample)
+        sample_weights.append(weights[sample] * (total / weights[sample].sum()))
+        sample_targets.append(np.full(len(sample), 1 - softening if sign > 0 else softening))
+    row_weights, targets = np.concatenate(sample_weights), np.concatenate(sample_targets)
+    margins = _left_out_margins(space, solution, signs, weights, C, np.concatenate(samples))
 
-    A row's own margin flatters the model. One Newton step says what it would be without that row.
-    """
-    classes = [np.flatnonzero(signs == sign) for sign in (-1, 1)]
-    samples = [np.random.default_rng(0).permutation(rows)[:_ROWS_PER_CLASS] for rows in classes]
-    rows = np.concatenate(samples)
-    totals = np.array([weights[members].sum() for members in classes])
-    labels = (signs[rows] > 0).astype(int)
-    shares = weights[rows] * (totals / [weights[sample].sum() for sample in samples])[labels]
-    softening = 1 / (np.maximum(totals, [len(members) for members in classes]) + 2)
-    targets = np.array([softening[0], 1 - softening[1]])[labels]
-
-    distances = np.abs(signs - solution.margins)
-    reach = min(np.quantile(distances, min(_NEAREST / len(signs), 1)), _CORNER[1])
-    inside = (distances <= reach) | ((solution.duals != 0) & (np.abs(solution.duals) < 1))
-    width = 2 * max(reach, _CORNER[0])
-    leverages = space.leverages(rows, np.flatnonzero(inside), C * weights[inside] / width)
-    influence = C * np.minimum(weights[rows], 1) * leverages
-    remaining = np.maximum(1 - inside[rows] * influence / width, 1e-3)
-    margins = solution.margins[rows] - np.clip(solution.duals[rows] * influence / remaining, -_FARTHEST, _FARTHEST)
-
-    def loss(log_slope: float) -> float:
+    def log_loss(log_slope: float) -> float:
         logits = np.exp(log_slope) * margins
-        return float(shares @ (np.logaddexp(0, logits) - targets * logits))
+        return float(row_weights @ (np.logaddexp(0, logits) - targets * logits))
 
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=np.log(_SLOPES), method="bounded").x))
+    return float(np.exp(optimize.minimize_scalar(log_loss, bounds=np.log(_SLOPES), method="bounded").x))
+
+
+def _left_out_margins(space: Space, solution: Solution, signs: Floats, weights: Floats, C: float, rows: Ints) -> Floats:
+    """Each row's margin as it would be without that row, since its own margin flatters the model.
+
+    One Newton step on the smoothed hinge gives: margin − dual × leverage / (1 − curvature × leverage).
+    """
+    distances = np.abs(signs - solution.margins)
+    reach = min(np.quantile(distances, min(_ACTIVE_ROWS / len(signs), 1)), _MOST_REACH)
+    on_margin = (solution.unit_duals != 0) & (np.abs(solution.unit_duals) < 1)
+    active = (distances <= reach) | on_margin
+    width = 2 * max(reach, _LEAST_REACH)
+    leverages = space.leverages(rows, np.flatnonzero(active), C * weights[active] / width)
+    # A row of weight 3 stands for three rows, of which one is left out.
+    influence = C * np.minimum(weights[rows], 1) * leverages
+    denominators = np.where(active[rows], np.maximum(1 - influence / width, 1e-3), 1)
+    steps = solution.unit_duals[rows] * influence / denominators
+    return np.asarray(solution.margins[rows] - np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP))
 
 
 def probabilities(margins: Floats, slope: float) -> Floats:

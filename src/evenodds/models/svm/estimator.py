@@ -1,38 +1,32 @@
 """The scikit-learn estimator."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_float, is_integer, is_list_like, is_numeric_dtype
+from pandas.api.types import is_list_like, is_numeric_dtype
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evenodds._support.arrays import Floats, Matrix
-from evenodds._support.lookup import unknown
 from evenodds.core.groups import Cells, Groups
 from evenodds.core.inputs import aligned, class_labels
 from evenodds.errors import InputError
+from evenodds.models.sample_weights import checked_weights
 from evenodds.models.svm.bases import MOST_AUTO_EXACT, Basis, exact_basis, linear_basis, nystroem_basis
 from evenodds.models.svm.calibration import fit_slope, probabilities
-from evenodds.models.svm.centers import choose_centers
+from evenodds.models.svm.centers import boundary_centers, synthetic_centers
 from evenodds.models.svm.fairness import Constraint, FairProblem, read_order
 from evenodds.models.svm.kernels import scale_gamma
-from evenodds.models.svm.rows import Rows
-from evenodds.models.svm.search import deal_folds, search
+from evenodds.models.svm.parameters import check_parameters, listed
+from evenodds.models.svm.rows import MergedRows
+from evenodds.models.svm.search import Search, deal_folds
 from evenodds.tables.encoding import Encoder
-
-_CHOICES = {
-    "constraint": ("auto", None, "mt", "eo", "both"),
-    "kernel": ("rbf", "linear"),
-    "solver": ("auto", "exact", "nystroem"),
-}
-_MOST_COMPONENTS = 5000
 
 
 class FairSVC(ClassifierMixin, BaseEstimator):
@@ -52,12 +46,13 @@ class FairSVC(ClassifierMixin, BaseEstimator):
     order : the groups, from the highest mean margin to the lowest. "auto" takes the order of lowest training DFPR.
     kernel : "rbf" or "linear".
     solver : for the RBF kernel, "exact", or "nystroem" with `n_components` centers. "auto" is exact up to 8,000 rows.
+        Both keep training rows in the model. "synthetic" draws its centers at random, and keeps none.
     random_state : seeds the centers and the folds.
 
     Attributes
     ----------
     constraint_, order_, solver_ : what "auto" became. `order_` holds group names, or None with no separation.
-    C_, gamma_, rho_ : the values used. `best_params_` has the cross-validated ones, and `cv_results_` every trial.
+    C_, gamma_, rho_ : the values used. `best_params_` has the cross-validated ones, and `cv_results_` all that ran.
     objective_, n_iter_ : the objective reached, and the Newton steps of the last solve.
     margin_, slope_ : the decision function, and the slope of the logistic curve that makes it a probability.
     """
@@ -94,36 +89,13 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
-        self._check_parameters()
+        check_parameters(self.get_params(deep=False))
         rows = self._training_rows(X, y, sample_weight, sensitive_features)
         constraint = self._constraint(rows.cells)
-        weights = rows.merged(rows.weights)
         rng = check_random_state(self.random_state)
-        approximate = self.solver == "nystroem" or (self.solver == "auto" and len(rows.signs) > MOST_AUTO_EXACT)
-        self.solver_ = "nystroem" if approximate and self.kernel == "rbf" else "exact"
-        seed = rng.randint(2**31) if self.solver_ == "nystroem" else None
-        latest: dict[float, Basis] = {}
-
-        def basis_for(gamma: float) -> Basis:
-            if gamma not in latest:
-                latest.clear()  # first, so that two kernels are never in memory together
-                latest[gamma] = self._basis(rows, gamma, seed)
-            return latest[gamma]
-
-        named = {"scale": scale_gamma(rows.X, weights), "auto": 1 / rows.X.shape[1]}
-        gammas = [named.get(value, value) for value in _listed(self.gamma)] if self.kernel == "rbf" else [0]
-        rhos = _listed(self.rho) if constraint.separates else [0]
-        grid = {"C": _listed(self.C), "gamma": gammas, "rho": rhos}
-        costs, gammas, rhos = (sorted(set(map(float, values))) for values in grid.values())
-        self.C_, self.gamma_, self.rho_ = costs[0], gammas[0], rhos[0]
-        self.best_params_: dict[str, float] = {}
-        self.cv_results_: list[dict[str, float]] = []
-        if searched := [name for name, values in grid.items() if len(values) > 1]:
-            folds = deal_folds(rows.cells, self.folds, rng)
-            best, trials = search(basis_for, rows, constraint, folds, costs, gammas, rhos, self.accuracy_slack)
-            self.C_, self.gamma_, self.rho_ = best.C, best.gamma, best.rho
-            self.best_params_ = {name: getattr(best, name) for name in searched}
-            self.cv_results_ = [asdict(trial) for trial in trials]
+        self.solver_ = self._solver(len(rows.signs))
+        basis_for = self._bases(rows, rng)
+        self._choose_settings(basis_for, rows, constraint, rng)
 
         basis = basis_for(self.gamma_)
         fit = FairProblem(basis.space, rows, rows.weights, constraint).fit(self.C_, self.rho_)
@@ -132,7 +104,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
             warnings.warn(f"The constrained SVM gives every training row one decision. {remedy}", stacklevel=2)
         self.order_ = tuple(rows.cells.groups.names[group] for group in fit.order) if fit.order else None
         self.objective_, self.n_iter_ = fit.solution.objective, fit.solution.steps
-        self.slope_ = fit_slope(basis.space, fit.solution, rows.signs, weights, self.C_)
+        self.slope_ = fit_slope(basis.space, fit.solution, rows.signs, rows.merged(rows.weights), self.C_)
         self.margin_ = basis.margin(fit.solution.w, fit.solution.intercept)
         return self
 
@@ -165,35 +137,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _check_parameters(self) -> None:
-        for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise unknown(name, getattr(self, name), choices)
-        lists = "or a list of them"
-        rules: dict[str, tuple[Any, str]] = {
-            "C": (lambda v: _is_number(v) and 0 < v < np.inf, f"a positive number, {lists}"),
-            "gamma": (
-                lambda v: v in ("scale", "auto") or (_is_number(v) and 0 < v < np.inf),
-                f"'scale', 'auto' or a positive number, {lists}",
-            ),
-            "rho": (lambda v: _is_number(v) and 0 <= v <= 1, f"a separation from 0 to 1, {lists}"),
-            "epsilon": (lambda v: _is_number(v) and 0 <= v < np.inf, "a number, 0 or more"),
-            "n_components": (
-                lambda v: is_integer(v) and 1 <= v <= _MOST_COMPONENTS,
-                f"a whole number from 1 to {_MOST_COMPONENTS:,}",
-            ),
-            "accuracy_slack": (lambda v: v is None or (_is_number(v) and 0 <= v < 1), "None, or from 0 to 1"),
-            "folds": (lambda v: is_integer(v) and v >= 2, "a whole number, 2 or more"),
-        }
-        for name, (allowed, wanted) in rules.items():
-            value = getattr(self, name)
-            values = _listed(value) if wanted.endswith(lists) else [value]
-            if not values or not all(map(allowed, values)):
-                raise InputError(f"{name} is {value!r}, but must be {wanted}.")
-        if not is_list_like(self.order) and self.order != "auto":
-            raise InputError(f"order is {self.order!r}, but must be 'auto' or a list of the groups.")
-
-    def _training_rows(self, X: Any, y: Any, weights: Any, sensitive_features: Any) -> Rows:
+    def _training_rows(self, X: Any, y: Any, weights: Any, sensitive_features: Any) -> MergedRows:
         if y is None:
             raise InputError("FairSVC requires y to be passed, but the target y is None.")
         X, y, weights, sensitive_features = aligned(
@@ -203,24 +147,63 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         self.encoder_ = Encoder().fit(X.rename(columns=str)) if has_text else None
         X = self._matrix(X, reset=True)
         labels, self.classes_ = class_labels(y)
-        if weights is None:
-            weights = np.ones(len(labels))
-        weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
-        if weights.ndim != 1 or weights.min() < 0:
-            raise InputError("sample_weight must be one number per row, 0 or more.")
-        for label, total in zip(self.classes_.tolist(), np.bincount(labels, weights), strict=True):
-            if not total:
-                raise InputError(f"Every sample_weight of the class {label!r} is zero. Both classes need weight.")
+        weights = checked_weights(weights, labels, self.classes_)
         groups = Groups.of(np.zeros(len(labels), int) if sensitive_features is None else sensitive_features)
-        return Rows.of(X, Cells(groups, labels), weights)
+        return MergedRows.of(X, Cells(groups, labels), weights)
 
-    def _basis(self, rows: Rows, gamma: float, seed: int | None) -> Basis:
+    def _solver(self, row_count: int) -> str:
+        if self.kernel == "linear":
+            return "exact"
+        if self.solver == "auto":
+            return "exact" if row_count <= MOST_AUTO_EXACT else "nystroem"
+        return self.solver
+
+    def _bases(self, rows: MergedRows, rng: np.random.RandomState) -> Callable[[float], Basis]:
+        """The basis for a γ. The latest is kept, as the final fit often wants the search's last."""
+        seed = None if self.solver_ == "exact" else rng.randint(2**31)
+        latest: dict[float, Basis] = {}
+
+        def basis_for(gamma: float) -> Basis:
+            if gamma not in latest:
+                latest.clear()  # first, so that two kernels are never in memory together
+                latest[gamma] = self._basis(rows, gamma, seed)
+            return latest[gamma]
+
+        return basis_for
+
+    def _basis(self, rows: MergedRows, gamma: float, seed: int | None) -> Basis:
         if self.kernel == "linear":
             return linear_basis(rows.X)
         if self.solver_ == "exact":
             return exact_basis(rows.X, gamma)
         weights, rng = rows.merged(rows.weights), np.random.RandomState(seed)
-        return nystroem_basis(rows.X, choose_centers(rows.X, rows.signs, weights, gamma, self.n_components, rng), gamma)
+        if self.solver_ == "synthetic":
+            centers = synthetic_centers(rows.X, weights, self.n_components, rng)
+        else:
+            centers = boundary_centers(rows.X, rows.signs, weights, gamma, self.n_components, rng)
+        return nystroem_basis(rows.X, centers, gamma)
+
+    def _choose_settings(
+        self, basis_for: Callable[[float], Basis], rows: MergedRows, constraint: Constraint, rng: np.random.RandomState
+    ) -> None:
+        """Set `C_`, `gamma_` and `rho_`, by cross-validation where one of them is a list."""
+        named = {"scale": scale_gamma(rows.X, rows.merged(rows.weights)), "auto": 1 / rows.X.shape[1]}
+        grid = {
+            "C": listed(self.C),
+            "gamma": [named.get(value, value) for value in listed(self.gamma)] if self.kernel == "rbf" else [0],
+            "rho": listed(self.rho) if constraint.separates else [0],
+        }
+        costs, gammas, rhos = (sorted(set(map(float, values))) for values in grid.values())
+        self.C_, self.gamma_, self.rho_ = costs[0], gammas[0], rhos[0]
+        self.best_params_: dict[str, float] = {}
+        self.cv_results_: list[dict[str, float]] = []
+        searched = [name for name, values in grid.items() if len(values) > 1]
+        if searched:
+            search = Search(basis_for, rows, constraint, deal_folds(rows.cells, self.folds, rng))
+            best, results = search.run(costs, gammas, rhos, self.accuracy_slack)
+            self.C_, self.gamma_, self.rho_ = best.C, best.gamma, best.rho
+            self.best_params_ = {name: getattr(best, name) for name in searched}
+            self.cv_results_ = [asdict(result) for result in results]
 
     def _constraint(self, cells: Cells) -> Constraint:
         self.constraint_ = self.constraint
@@ -229,11 +212,9 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         separates, equalizes = self.constraint_ in ("mt", "both"), self.constraint_ in ("eo", "both")
         constraint = Constraint(separates, equalizes, self.epsilon, None)
         constraint.check(cells, self.classes_.tolist())
-        return (
-            replace(constraint, order=read_order(self.order, cells))
-            if separates and is_list_like(self.order)
-            else constraint
-        )
+        if separates and is_list_like(self.order):
+            return replace(constraint, order=read_order(self.order, cells))
+        return constraint
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         if self.encoder_ is None:
@@ -242,11 +223,3 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         if reset:
             validate_data(self, X, skip_check_array=True)
         return self.encoder_.expand(self.encoder_.code(pd.DataFrame(X).rename(columns=str)))
-
-
-def _is_number(value: Any) -> bool:
-    return is_float(value) or is_integer(value)
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if is_list_like(value) else [value]

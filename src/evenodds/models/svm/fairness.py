@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from evenodds._support.arrays import Bools, Floats, Ints, ratio
+from evenodds._support.arrays import Bools, Floats, Ints, Matrix, ratio
 from evenodds._support.lookup import unknown
 from evenodds.core.groups import Cells, Groups
 from evenodds.errors import InputError
-from evenodds.models.svm.limits import Limits
-from evenodds.models.svm.rows import Rows
+from evenodds.models.svm.inequalities import Inequalities
+from evenodds.models.svm.rows import MergedRows
 from evenodds.models.svm.solver import Solution, solve
 from evenodds.models.svm.spaces import Space
 
@@ -32,7 +32,13 @@ class Constraint:
 
     @property
     def labels(self) -> list[int]:
-        return [label for label, needed in enumerate([self.separates, self.equalizes]) if needed]
+        """Those whose mean margins are compared."""
+        labels = []
+        if self.separates:
+            labels.append(0)
+        if self.equalizes:
+            labels.append(1)
+        return labels
 
     def check(self, cells: Cells, classes: Sequence[Any]) -> None:
         """Refuse groups whose mean margins do not exist."""
@@ -45,7 +51,8 @@ class Constraint:
                 "Pass sensitive_features with that many, or set constraint=None."
             )
         for label in self.labels:
-            if len(lacking := groups[cells.counts[groups, label] == 0]):
+            lacking = groups[cells.counts[groups, label] == 0]
+            if len(lacking):
                 kind = ("negatives", "positives")[label]
                 raise InputError(
                     f"The group {cells.groups.names[lacking[0]]!r} has no {kind} (rows labelled {classes[label]!r}), "
@@ -54,7 +61,7 @@ class Constraint:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class OrderedSolution:
     solution: Solution
     order: Order | None
 
@@ -62,82 +69,89 @@ class Fit:
 class FairProblem:
     """One weighting of the rows, solved for any C and ρ. Each solve starts from the last one like it."""
 
-    def __init__(self, space: Space, rows: Rows, weights: Floats, constraint: Constraint) -> None:
-        self.space, self.rows, self.weights, self.constraint = space, rows, weights, constraint
-        self._merged = rows.merged(weights)
-        cells = rows.cells
-        totals = np.bincount(cells.codes, weights, cells.counts.size)
-        self._groups = np.flatnonzero(totals.reshape(-1, 2).any(1))
-        used = np.flatnonzero((weights > 0) & np.isin(cells.labels, constraint.labels))
-        codes = cells.codes[used]
-        # One row of shares for each cell of a group that has rows: its product with scores is the cell's mean.
-        places = 2 * np.searchsorted(self._groups, codes // 2) + codes % 2
-        shape = (2 * len(self._groups) if constraint.labels else 0, len(rows.signs))
-        self._shares = sparse.csr_array((weights[used] / totals[codes], (places, rows.places[used])), shape)
-        self._means = space.means(self._shares)
+    def __init__(self, space: Space, rows: MergedRows, weights: Floats, constraint: Constraint) -> None:
+        self.space, self.rows, self.constraint = space, rows, constraint
+        self._weights = rows.merged(weights)
+        self._groups = np.unique(rows.cells.groups.codes[weights > 0])
+        # Their products with the merged rows' scores are the groups' mean scores, for each label that is compared.
+        self._shares = {label: self._group_shares(label, weights) for label in constraint.labels}
+        self._means = {label: space.means(shares) for label, shares in self._shares.items()}
         self._last: dict[Order | None, tuple[float, Solution]] = {}
 
-    def fit(self, C: float, rho: float) -> Fit:
-        loose = self._loose(C)
+    def fit(self, C: float, rho: float) -> OrderedSolution:
+        unseparated = self._unseparated(C)
         if not self.constraint.separates:
-            return Fit(loose, None)
+            return OrderedSolution(unseparated, None)
+        orders = [self.constraint.order] if self.constraint.order else self._likely_orders(unseparated)
         fits = []
-        for order in [self.constraint.order] if self.constraint.order else self._orders(loose):
-            limits = self._limits(order, rho)
-            if not limits.feasible:
-                continue
-            if limits.shortfall(loose.w).max() <= 1e-9:
-                fits.append(Fit(loose, order))
-            else:
-                same_cost = order in self._last and self._last[order][0] == C
-                fits.append(Fit(self._solve(C, order, limits, self._last[order][1] if same_cost else loose), order))
+        for order in orders:
+            inequalities = self._inequalities(order, rho)
+            if inequalities.feasible:
+                fits.append(OrderedSolution(self._separated(C, order, inequalities, unseparated), order))
         if not fits:
             raise self._infeasible(rho)
-        reference = self._balanced_accuracy(loose)
+        reference = self._balanced_accuracy(unseparated)
 
-        def rank(fit: Fit) -> tuple[bool, float, float]:
+        def rank(fit: OrderedSolution) -> tuple[bool, float, float]:
             gap = float(np.ptp(self._false_positive_rates(fit.solution)))
             return collapsed(self._balanced_accuracy(fit.solution), reference), gap, fit.solution.objective
 
         return min(fits, key=rank)
 
-    def _loose(self, C: float) -> Solution:
-        """The solution without the separation."""
-        last_cost, last = self._last.get(None, (None, None))
-        return last if last and last_cost == C else self._solve(C, None, self._limits(None, 0), last)
+    def _group_shares(self, label: int, weights: Floats) -> Matrix:
+        """(groups, merged rows): each row's share of the weight that its group has with this label."""
+        used = np.flatnonzero((weights > 0) & (self.rows.cells.labels == label))
+        groups = np.searchsorted(self._groups, self.rows.cells.groups.codes[used])
+        shares = weights[used] / np.bincount(groups, weights[used])[groups]
+        return sparse.csr_array((shares, (groups, self.rows.places[used])), (len(self._groups), len(self.rows.signs)))
 
-    def _solve(self, C: float, order: Order | None, limits: Limits, start: Solution | None) -> Solution:
-        solution = solve(self.space, self.rows.signs, C * self._merged, limits, start)
+    def _unseparated(self, C: float) -> Solution:
+        last_cost, last = self._last.get(None, (None, None))
+        if last is not None and last_cost == C:
+            return last
+        return self._solve(C, None, self._inequalities(None, 0), last)
+
+    def _separated(self, C: float, order: Order, inequalities: Inequalities, unseparated: Solution) -> Solution:
+        if inequalities.violation(unseparated.w).max() <= 1e-9:
+            return unseparated
+        last_cost, last = self._last.get(order, (None, None))
+        return self._solve(C, order, inequalities, last if last_cost == C else unseparated)
+
+    def _solve(self, C: float, order: Order | None, inequalities: Inequalities, start: Solution | None) -> Solution:
+        solution = solve(self.space, self.rows.signs, C * self._weights, inequalities, start)
         self._last[order] = C, solution
         return solution
 
-    def _orders(self, loose: Solution) -> list[Order]:
-        """Lifting the lowest false positive rates; leaving the groups as they lie; and the first, reversed."""
-        means = (self._shares @ loose.scores)[::2]
-        lifting = np.lexsort([means, self._false_positive_rates(loose)])
-        orders = [lifting, np.argsort(-means, kind="stable"), lifting[::-1]]
+    def _likely_orders(self, unseparated: Solution) -> list[Order]:
+        mean_scores = self._shares[0] @ unseparated.scores
+        lowest_rate_first = np.lexsort([mean_scores, self._false_positive_rates(unseparated)])
+        as_they_lie = np.argsort(-mean_scores, kind="stable")
+        orders = [lowest_rate_first, as_they_lie, lowest_rate_first[::-1]]
         return list(dict.fromkeys(tuple(self._groups[order].tolist()) for order in orders))
 
     def _false_positive_rates(self, solution: Solution) -> Floats:
-        return np.asarray(self._shares @ (solution.margins > 0))[::2]
+        return np.asarray(self._shares[0] @ (solution.margins > 0))
 
     def _balanced_accuracy(self, solution: Solution) -> float:
-        return balanced_accuracy(self.rows.signs > 0, self._merged, solution.margins > 0)
+        return balanced_accuracy(self.rows.signs > 0, self._weights, solution.margins > 0)
 
-    def _limits(self, order: Order | None, rho: float) -> Limits:
+    def _inequalities(self, order: Order | None, rho: float) -> Inequalities:
         """Each group's negatives ρ/(k − 1) above the next's, and its positives within ε/2 of the groups' mean."""
-        cells = np.eye(self._shares.shape[0])
-        contrasts, floors = [cells[:0]], []
+        each_group = np.eye(len(self._groups))
+        parts = [Inequalities.none(self.space.size)]
         if order:
-            negatives = cells[2 * np.searchsorted(self._groups, order)]
-            contrasts.append(negatives[:-1] - negatives[1:])
-            floors += [rho / (len(order) - 1)] * (len(order) - 1)
+            ordered = each_group[np.searchsorted(self._groups, order)]
+            parts.append(self._on_means(0, ordered[:-1] - ordered[1:], rho / (len(order) - 1)))
         if self.constraint.equalizes:
-            offsets = 2 * (cells[1::2] - cells[1::2].mean(0))
-            contrasts.append(np.unique(np.vstack([offsets, -offsets]), axis=0))
-            floors += [-self.constraint.epsilon] * len(contrasts[-1])
-        contrast = np.vstack(contrasts)
-        return Limits(_contrasted(contrast, self._means[0]), _contrasted(contrast, self._means[1]), np.array(floors))
+            offsets = 2 * (each_group - each_group.mean(0))
+            both_ways = np.unique(np.vstack([offsets, -offsets]), axis=0)
+            parts.append(self._on_means(1, both_ways, -self.constraint.epsilon))
+        return Inequalities.joined(parts)
+
+    def _on_means(self, label: int, contrasts: Floats, bound: float) -> Inequalities:
+        """`contrasts @ the groups' mean margins ≥ bound`, among the rows of this label."""
+        normals, matrix = (_contrasted(contrasts, means) for means in self._means[label])
+        return Inequalities(normals, matrix, np.full(len(contrasts), bound))
 
     def _infeasible(self, rho: float) -> InputError:
         names = ", ".join(repr(self.rows.cells.groups.names[group]) for group in self._groups[:6])
@@ -161,15 +175,16 @@ def collapsed(balanced: float, reference: float) -> bool:
 
 
 def balanced_accuracy(positive: Bools, weights: Floats, selected: Bools) -> float:
-    return float(np.mean(np.bincount(positive, weights * (selected == positive)) / np.bincount(positive, weights)))
+    recall = np.average(selected[positive], weights=weights[positive])
+    specificity = np.average(~selected[~positive], weights=weights[~positive])
+    return float((recall + specificity) / 2)
 
 
 def dfpr(cells: Cells, weights: Floats, selected: Bools) -> float:
     """The highest group's weighted false positive rate minus the lowest's, among groups that have negatives."""
-    hits, totals = (
-        np.bincount(cells.codes, values, cells.counts.size)[::2] for values in (weights * selected, weights)
-    )
-    rates = ratio(hits, totals)
+    negative_weights = np.where(cells.labels == 0, weights, 0)
+    false_positives = np.bincount(cells.groups.codes, np.where(selected, negative_weights, 0))
+    rates = ratio(false_positives, np.bincount(cells.groups.codes, negative_weights))
     return float(np.nanmax(rates) - np.nanmin(rates))
 
 

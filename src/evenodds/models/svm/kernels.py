@@ -26,13 +26,14 @@ def rbf_blocks(X: Matrix, centers: Matrix, gamma: float) -> Iterator[tuple[slice
         # Distances come from products, which lose their digits far from the origin.
         origin = centers.mean(0)
         centers = centers - origin
-    doubled = 2 * gamma * centers.T
-    doubled = doubled.tocsr() if sparse.issparse(doubled) else np.ascontiguousarray(doubled)
+    # −γ‖x − c‖² = x · 2γc − γ‖c‖² − γ‖x‖²
+    scaled = 2 * gamma * centers.T
+    scaled = scaled.tocsr() if sparse.issparse(scaled) else np.ascontiguousarray(scaled)
     center_terms = gamma * row_norms(centers, squared=True)
     for start in range(0, X.shape[0], _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         part = X[rows] if stays_sparse else dense(X[rows]) - origin
-        block = dense(part @ doubled)
+        block = dense(part @ scaled)
         block -= center_terms
         block -= gamma * row_norms(part, squared=True)[:, None]
         # The floor keeps denormal numbers, which are slow, out of every later product.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ _MOST_MERGED = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class MergedRows:
     """`X` and `signs` describe the merged rows. The rest describe the given ones, which `places` maps onto them."""
 
     X: Matrix
@@ -23,7 +24,7 @@ class Rows:
     weights: Floats
 
     @classmethod
-    def of(cls, X: Matrix, cells: Cells, weights: Floats) -> "Rows":
+    def of(cls, X: Matrix, cells: Cells, weights: Floats) -> Self:
         """Rows of no weight are dropped."""
         if not weights.all():
             kept = np.flatnonzero(weights)
@@ -31,7 +32,8 @@ class Rows:
         signs = 2.0 * cells.labels - 1
         if len(signs) > _MOST_MERGED:
             return cls(X, signs, np.arange(len(signs)), cells, weights)
-        _, first, places = np.unique(2 * row_codes(X) + cells.labels, return_index=True, return_inverse=True)
+        labelled = np.column_stack([row_codes(X), cells.labels])
+        _, first, places = np.unique(labelled, axis=0, return_index=True, return_inverse=True)
         return cls(X[first], signs[first], places, cells, weights)
 
     def merged(self, values: Floats) -> Floats:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenodds._support.arrays import Bools, Ints
+from evenodds._support.arrays import Ints
 from evenodds.core.groups import Cells
 from evenodds.errors import InputError
 from evenodds.models.svm.bases import Basis
 from evenodds.models.svm.fairness import Constraint, FairProblem, balanced_accuracy, collapsed, dfpr
-from evenodds.models.svm.rows import Rows
+from evenodds.models.svm.rows import MergedRows
 
 
 @dataclass(frozen=True)
-class Trial:
+class CVResult:
     """Settings, and how their held-out decisions did over all folds together."""
 
     C: float
@@ -36,56 +36,59 @@ def deal_folds(cells: Cells, count: int, rng: np.random.RandomState) -> Ints:
     return folds
 
 
-def search(
-    basis_for: Callable[[float], Basis],
-    rows: Rows,
-    constraint: Constraint,
-    folds: Ints,
-    costs: list[float],
-    gammas: list[float],
-    rhos: list[float],
-    slack: float | None,
-) -> tuple[Trial, list[Trial]]:
-    """The chosen trial and all trials: first C and γ at the smallest ρ, then ρ for the lowest DFPR.
+@dataclass(frozen=True, eq=False)
+class Search:
+    basis_for: Callable[[float], Basis]  # of a γ
+    rows: MergedRows
+    constraint: Constraint
+    folds: Ints
 
-    C and γ are the most accurate or, with a `slack`, those of lowest DFPR within that much of the best accuracy.
-    """
-    held, positive = folds >= 0, rows.cells.labels == 1
+    def run(
+        self, costs: list[float], gammas: list[float], rhos: list[float], slack: float | None
+    ) -> tuple[CVResult, list[CVResult]]:
+        """The chosen result and all results: first C and γ at the smallest ρ, then ρ for the lowest DFPR.
 
-    def trials(gamma: float, settings: list[tuple[float, float]]) -> list[Trial]:
-        space = basis_for(gamma).space
-        selected: Bools = np.zeros((len(settings), len(folds)), bool)
-        for fold in np.unique(folds[held]):
-            out = folds == fold
-            problem = FairProblem(space, rows, rows.weights * ~out, constraint)
-            for decisions, (C, rho) in zip(selected, settings, strict=True):
-                decisions[out] = problem.fit(C, rho).solution.margins[rows.places[out]] > 0
-        weights = rows.weights * held
-        return [
-            Trial(
-                C,
-                gamma,
-                rho,
-                float(np.average(decisions == positive, weights=weights)),
-                balanced_accuracy(positive, weights, decisions),
-                dfpr(rows.cells, weights, decisions),
-            )
-            for (C, rho), decisions in zip(settings, selected, strict=True)
-        ]
+        C and γ are the most accurate or, with a `slack`, those of lowest DFPR within that much of the best accuracy.
+        """
+        smallest_rho, *other_rhos = rhos
+        results = []
+        for gamma in gammas:
+            results += self._cross_validate(gamma, [(C, smallest_rho) for C in costs])
+        most_accurate = max(results, key=lambda result: result.accuracy)
+        best = most_accurate if slack is None else fairest(results, most_accurate, slack)
+        if other_rhos:
+            swept = self._cross_validate(best.gamma, [(best.C, rho) for rho in other_rhos])
+            best = fairest([best, *swept], most_accurate, slack)
+            results += swept
+        return best, results
 
-    tried = [trial for gamma in gammas for trial in trials(gamma, [(C, rhos[0]) for C in costs])]
-    accurate = max(tried, key=lambda trial: trial.accuracy)
-    best = accurate if slack is None else fairest(tried, accurate, slack)
-    swept = trials(best.gamma, [(best.C, rho) for rho in rhos[1:]]) if len(rhos) > 1 else []
-    return fairest([best, *swept], accurate, slack), tried + swept
+    def _cross_validate(self, gamma: float, settings: list[tuple[float, float]]) -> list[CVResult]:
+        """A result for each pair of C and ρ."""
+        rows, space = self.rows, self.basis_for(gamma).space
+        ever_held = self.folds >= 0
+        selected = {setting: np.zeros(len(self.folds), bool) for setting in settings}
+        for fold in np.unique(self.folds[ever_held]):
+            held = self.folds == fold
+            problem = FairProblem(space, rows, np.where(held, 0, rows.weights), self.constraint)
+            for C, rho in settings:
+                margins = problem.fit(C, rho).solution.margins
+                selected[C, rho][held] = margins[rows.places[held]] > 0
+
+        positive, weights = rows.cells.labels == 1, np.where(ever_held, rows.weights, 0)
+        results = []
+        for (C, rho), decisions in selected.items():
+            accuracy = float(np.average(decisions == positive, weights=weights))
+            balanced = balanced_accuracy(positive, weights, decisions)
+            results.append(CVResult(C, gamma, rho, accuracy, balanced, dfpr(rows.cells, weights, decisions)))
+        return results
 
 
-def fairest(trials: list[Trial], accurate: Trial, slack: float | None) -> Trial:
-    """The trial of lowest DFPR among those that have not collapsed and are within `slack` of the most accurate."""
-    allowed = [
-        trial
-        for trial in trials
-        if (slack is None or trial.accuracy >= accurate.accuracy - slack)
-        and (trial is accurate or not collapsed(trial.balanced_accuracy, accurate.balanced_accuracy))
-    ]
-    return min(allowed, key=lambda trial: (trial.dfpr, -trial.accuracy))
+def fairest(results: list[CVResult], most_accurate: CVResult, slack: float | None) -> CVResult:
+    """The result of lowest DFPR among those that have not collapsed and are within `slack` of the most accurate."""
+
+    def allowed(result: CVResult) -> bool:
+        if slack is not None and result.accuracy < most_accurate.accuracy - slack:
+            return False
+        return result is most_accurate or not collapsed(result.balanced_accuracy, most_accurate.balanced_accuracy)
+
+    return min(filter(allowed, results), key=lambda result: (result.dfpr, -result.accuracy))

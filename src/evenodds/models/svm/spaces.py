@@ -8,27 +8,28 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from evenodds._support.arrays import Floats, Ints, Matrix
+from evenodds.models.svm.inequalities import Inequalities, find_multipliers
 from evenodds.models.svm.kernels import dense
-from evenodds.models.svm.limits import Limits, multipliers
 
 _BLOCK_CELLS = 2_000_000
-_INTERCEPT_BEND = 1e-9  # keeps the step finite when no row is inside the hinge's corner
+_INTERCEPT_DAMPING = 1e-9  # keeps the step finite when no row is active
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
-    """Where the solver stands. `inside` are the rows in the hinge's corner, and `bends` the curvature of each."""
+class Iterate:
+    """Where the solver stands."""
 
     w: Floats
     scores: Floats
-    duals: Floats
-    pull: Floats  # Space.pull(duals)
-    inside: Ints
-    bends: Floats
+    duals: Floats  # sign × α
+    dual_product: Floats  # duals @ the space's matrix
+    active: Ints  # the rows inside the hinge's smoothed corner
+    curvatures: Floats  # the second derivative of each active row's loss
 
     @property
-    def intercept_bend(self) -> float:
-        return _INTERCEPT_BEND * (float(self.bends.sum() + np.abs(self.duals).sum()) or 1.0)
+    def intercept_damping(self) -> float:
+        size = float(self.curvatures.sum() + np.abs(self.duals).sum())
+        return _INTERCEPT_DAMPING * (size if size > 0 else 1.0)
 
 
 class Space(ABC):
@@ -44,7 +45,7 @@ class Space(ABC):
             return np.zeros(self.matrix.shape[0])
         return np.asarray(self.matrix @ w.astype(self.matrix.dtype), dtype=float)
 
-    def pull(self, duals: Floats) -> Floats:
+    def dual_product(self, duals: Floats) -> Floats:
         """`duals @ matrix`, reading only the rows that count."""
         duals = duals.astype(self.matrix.dtype)
         if np.count_nonzero(duals) > len(duals) / 3:
@@ -53,19 +54,23 @@ class Space(ABC):
 
     @abstractmethod
     def inner(self, first: Floats, second: Floats, second_scores: Floats) -> float:
-        """The inner product of two models."""
+        """The inner product of two values of w."""
 
     @abstractmethod
     def means(self, shares: Matrix) -> tuple[Floats, Floats]:
-        """`shares @ φ(X)`, as the `vectors` and `readouts` of `Limits`."""
+        """`shares @ φ(X)`, as the `normals` and the `matrix` of `Inequalities`."""
 
     @abstractmethod
-    def newton(self, at: Point, limits: Limits) -> tuple[Floats, float, Floats]:
-        """The changes in w, intercept and scores that minimise the quadratic model within the limits."""
+    def newton_step(self, at: Iterate, constraints: Inequalities) -> tuple[Floats, float, Floats]:
+        """The changes in w, intercept and scores that minimise the quadratic model within the constraints.
+
+        The step is linear in the constraints' multipliers λ. So it is solved for several right-hand sides at once:
+        the first column is the step at λ = 0, and each further column is what one multiplier adds to it.
+        """
 
     @abstractmethod
-    def leverages(self, rows: Ints, inside: Ints, bends: Floats) -> Floats:
-        """How far a unit of dual coefficient moves a row's own score, once the inside rows have pushed back."""
+    def leverages(self, rows: Ints, active: Ints, curvatures: Floats) -> Floats:
+        """φ(x)ᵀ H⁻¹ φ(x) for each of `rows`, where the Hessian H is I + Σ curvature · φ φᵀ over the active rows."""
 
 
 class KernelSpace(Space):
@@ -77,31 +82,38 @@ class KernelSpace(Space):
     def means(self, shares: Matrix) -> tuple[Floats, Floats]:
         return dense(shares), dense(shares @ self.matrix)
 
-    def newton(self, at: Point, limits: Limits) -> tuple[Floats, float, Floats]:
-        # The new w is duals + λ @ vectors + a correction on the inside rows, which is linear in λ.
-        readouts = limits.readouts[:, at.inside]
-        sides = np.column_stack([np.ones(len(at.inside)), (at.scores - at.pull)[at.inside], -readouts.T])
-        solved = self._solve(at.inside, at.bends, sides)
-        totals = solved.sum(0)
-        totals[1] += at.duals.sum()
-        db = totals[1:] / (totals[0] + at.intercept_bend)
-        corrections = solved[:, 1:] - np.outer(solved[:, 0], db)
-        effects = readouts @ corrections
-        forces = multipliers(limits.gram + effects[:, 1:], limits.shortfall(at.duals) - effects[:, 0])
-        mix = np.r_[1, forces]
+    def newton_step(self, at: Iterate, constraints: Inequalities) -> tuple[Floats, float, Floats]:
+        # The new w is duals + λ @ normals + a correction c on the active rows, where
+        #     (K + 1 / curvatures) c = scores − dual_product − λ @ matrix − db,   and   Σ duals + Σ c = 0.
+        active_matrix = constraints.matrix[:, at.active]
+        ones = np.ones(len(at.active))
+        sides = np.column_stack([ones, (at.scores - at.dual_product)[at.active], -active_matrix.T])
+        solved = self._solve(at.active, at.curvatures, sides)
+        per_intercept, at_fixed_intercept = solved[:, 0], solved[:, 1:]
+
+        dual_sums = at_fixed_intercept.sum(0)
+        dual_sums[0] += at.duals.sum()
+        intercept_steps = dual_sums / (per_intercept.sum() + at.intercept_damping)
+        corrections = at_fixed_intercept - np.outer(per_intercept, intercept_steps)
+
+        effects = active_matrix @ corrections
+        violation = constraints.violation(at.duals) - effects[:, 0]
+        multipliers = find_multipliers(constraints.gram + effects[:, 1:], violation)
+        combination = np.r_[1, multipliers]
         correction = np.zeros(self.size)
-        correction[at.inside] = corrections @ mix
-        w = at.duals + correction + forces @ limits.vectors
-        scores = at.pull + self.pull(correction) + forces @ limits.readouts
-        return w - at.w, float(db @ mix), scores - at.scores
+        correction[at.active] = corrections @ combination
+        w = at.duals + correction + multipliers @ constraints.normals
+        scores = at.dual_product + self.dual_product(correction) + multipliers @ constraints.matrix
+        return w - at.w, float(intercept_steps @ combination), scores - at.scores
 
-    def leverages(self, rows: Ints, inside: Ints, bends: Floats) -> Floats:
-        cross = self.matrix[np.ix_(inside, rows)]
-        return np.asarray(self.matrix.diagonal()[rows] - (cross * self._solve(inside, bends, cross)).sum(0))
+    def leverages(self, rows: Ints, active: Ints, curvatures: Floats) -> Floats:
+        cross = self.matrix[np.ix_(active, rows)]  # by the Woodbury identity
+        return np.asarray(self.matrix.diagonal()[rows] - (cross * self._solve(active, curvatures, cross)).sum(0))
 
-    def _solve(self, inside: Ints, bends: Floats, sides: Floats) -> Floats:
-        system = self.matrix[np.ix_(inside, inside)]
-        system[np.diag_indices_from(system)] += 1 / bends
+    def _solve(self, active: Ints, curvatures: Floats, sides: Floats) -> Floats:
+        """(K + diag(1 / curvatures))⁻¹ sides, on the active rows."""
+        system = self.matrix[np.ix_(active, active)]
+        system[np.diag_indices_from(system)] += 1 / curvatures
         return _solve_positive(system, sides, 1e-11)
 
 
@@ -113,37 +125,42 @@ class FeatureSpace(Space):
 
     def means(self, shares: Matrix) -> tuple[Floats, Floats]:
         # In blocks, because the product makes a double-precision copy of single-precision rows.
-        shares, means = sparse.csc_array(shares), np.zeros((shares.shape[0], self.size))
+        shares = sparse.csc_array(shares)
+        means = np.zeros((shares.shape[0], self.size))
         for rows in self._blocks(self.matrix.shape[0]):
             means += dense(shares[:, rows] @ self.matrix[rows])
         return means, means
 
-    def newton(self, at: Point, limits: Limits) -> tuple[Floats, float, Floats]:
-        # Measuring the rows from their weighted middle takes the intercept out of the system.
-        total = at.bends.sum() + at.intercept_bend
-        bends = np.zeros(len(at.duals))
-        bends[at.inside] = at.bends
-        middle = self.pull(bends / total)
-        sides = np.column_stack([at.pull - at.w - at.duals.sum() * middle, limits.vectors.T])
-        solved = self._solve(at.inside, at.bends, middle, sides)
-        effects = limits.readouts @ solved
-        dw = solved @ np.r_[1, multipliers(effects[:, 1:], limits.shortfall(at.w) - effects[:, 0])]
-        dw = limits.nearest(at.w + dw) - at.w
-        return dw, float(at.duals.sum() / total - middle @ dw), self.scores(dw)
+    def newton_step(self, at: Iterate, constraints: Inequalities) -> tuple[Floats, float, Floats]:
+        # Centring the rows on their curvature-weighted mean takes the intercept out of the system, and leaves
+        #     H dw = −gradient + λ @ normals.
+        total_curvature = at.curvatures.sum() + at.intercept_damping
+        curvatures = np.zeros(len(at.duals))
+        curvatures[at.active] = at.curvatures
+        mean = self.dual_product(curvatures / total_curvature)
+        gradient = at.w - at.dual_product + at.duals.sum() * mean
+        steps = self._solve(at.active, at.curvatures, mean, np.column_stack([-gradient, constraints.normals.T]))
 
-    def leverages(self, rows: Ints, inside: Ints, bends: Floats) -> Floats:
-        part = dense(self.matrix[rows]).T
-        return np.asarray((part * self._solve(inside, bends, np.zeros(self.size), part)).sum(0))
+        effects = constraints.matrix @ steps
+        multipliers = find_multipliers(effects[:, 1:], constraints.violation(at.w) - effects[:, 0])
+        dw = steps @ np.r_[1, multipliers]
+        dw = constraints.project(at.w + dw) - at.w  # which undoes the rounding in the system
+        return dw, float(at.duals.sum() / total_curvature - mean @ dw), self.scores(dw)
 
-    def _solve(self, inside: Ints, bends: Floats, middle: Floats, sides: Floats) -> Floats:
-        system = np.eye(self.size)
-        roots = np.sqrt(bends).astype(self.matrix.dtype)
-        for rows in self._blocks(len(inside)):
-            part = dense(self.matrix[inside[rows]])
-            part -= middle.astype(part.dtype)
+    def leverages(self, rows: Ints, active: Ints, curvatures: Floats) -> Floats:
+        features = dense(self.matrix[rows]).T
+        return np.asarray((features * self._solve(active, curvatures, np.zeros(self.size), features)).sum(0))
+
+    def _solve(self, active: Ints, curvatures: Floats, mean: Floats, sides: Floats) -> Floats:
+        """H⁻¹ sides, for H = I + Σ curvature · (x − mean)(x − mean)ᵀ over the active rows."""
+        hessian = np.eye(self.size)
+        roots = np.sqrt(curvatures).astype(self.matrix.dtype)
+        for rows in self._blocks(len(active)):
+            part = dense(self.matrix[active[rows]])
+            part -= mean.astype(part.dtype)
             part *= roots[rows, None]
-            system += part.T @ part
-        return _solve_positive(system, sides, 100 * float(np.finfo(self.matrix.dtype).eps))
+            hessian += part.T @ part
+        return _solve_positive(hessian, sides, 100 * float(np.finfo(self.matrix.dtype).eps))
 
     def _blocks(self, count: int) -> list[slice]:
         step = max(_BLOCK_CELLS // self.size, 4096)
@@ -151,24 +168,24 @@ class FeatureSpace(Space):
 
 
 class WideSpace(FeatureSpace):
-    """Sparse features, too many for a matrix of their products: Newton steps by conjugate gradients."""
+    """Sparse features, too many to form their Hessian: Newton steps by conjugate gradients."""
 
-    def leverages(self, rows: Ints, inside: Ints, bends: Floats) -> Floats:
-        return np.asarray(self.matrix[rows].power(2) @ (1 / self._diagonal(inside, bends)))
+    def leverages(self, rows: Ints, active: Ints, curvatures: Floats) -> Floats:
+        return np.asarray(self.matrix[rows].power(2) @ (1 / self._hessian_diagonal(active, curvatures)))
 
-    def _solve(self, inside: Ints, bends: Floats, middle: Floats, sides: Floats) -> Floats:
-        part = self.matrix[inside]
+    def _solve(self, active: Ints, curvatures: Floats, mean: Floats, sides: Floats) -> Floats:
+        part = self.matrix[active]
 
-        def times(vector: Floats) -> Floats:
-            forces = bends * (part @ vector - middle @ vector)
-            return np.asarray(vector + forces @ part - forces.sum() * middle)
+        def hessian_times(vector: Floats) -> Floats:
+            weighted = curvatures * (part @ vector - mean @ vector)
+            return np.asarray(vector + weighted @ part - weighted.sum() * mean)
 
-        system = LinearOperator((self.size, self.size), times, dtype=float)
-        guess = sparse.diags_array(1 / self._diagonal(inside, bends))
-        return np.column_stack([cg(system, side, rtol=1e-6, maxiter=2000, M=guess)[0] for side in sides.T])
+        hessian = LinearOperator((self.size, self.size), hessian_times, dtype=float)
+        preconditioner = sparse.diags_array(1 / self._hessian_diagonal(active, curvatures))
+        return np.column_stack([cg(hessian, side, rtol=1e-6, maxiter=2000, M=preconditioner)[0] for side in sides.T])
 
-    def _diagonal(self, inside: Ints, bends: Floats) -> Floats:
-        return np.asarray(1 + bends @ self.matrix[inside].power(2))
+    def _hessian_diagonal(self, active: Ints, curvatures: Floats) -> Floats:
+        return np.asarray(1 + curvatures @ self.matrix[active].power(2))
 
 
 def _solve_positive(system: Floats, sides: Floats, damping: float) -> Floats:

@@ -13,9 +13,11 @@ from evenodds._support.arrays import Floats
 from evenodds.core.groups import Cells, Groups
 from evenodds.core.inputs import aligned, class_labels
 from evenodds.errors import InputError
+from evenodds.models.sample_weights import checked_weights
 from evenodds.models.vision.settings import check_options
 from evenodds.sources.images import require
 
+_PER_ROW = ("validation_rows_", "validation_scores_")
 _LEAST_WEIGHT = 1e-6  # of the mean: a weight of zero has no logarithm and no inverse
 
 
@@ -40,7 +42,8 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
     ----------
     mode_ : the mode that ran.
     epoch_ : the epoch whose weights were kept, or None for "head".
-    validation_rows_, validation_scores_ : rows, and their scores from a model that did not train on them.
+    validation_rows_, validation_scores_ : rows, and their scores from a model that did not train on them. They are
+        left out when the model is stored.
     """
 
     input_form = "raw"
@@ -84,7 +87,7 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         """The groups are used in training alone: `predict` needs only the image."""
         check_options(self.get_params())
         require("torch", "PIL")
-        from evenodds.models.vision.fitting import Rows, fit_scorer
+        from evenodds.models.vision.fitting import Examples, fit_scorer
 
         X, y, sample_weight, sensitive_features = aligned(
             X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
@@ -93,15 +96,17 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         cells = Cells(
             Groups.of(np.zeros(len(labels), int) if sensitive_features is None else sensitive_features), labels
         )
-        rows = Rows(images, cells, _weights(sample_weight, len(labels)))
+        weights = checked_weights(sample_weight, labels, classes)
+        rows = Examples(images, cells, np.maximum(weights / weights.mean(), _LEAST_WEIGHT))
         fitted = fit_scorer(rows, self.get_params() | {"random_state": self.random_state or 0})
         self.classes_, self.mode_, self.epoch_ = classes, fitted.mode, fitted.epoch
-        self.scorer_, self.validation_rows_, self.validation_scores_ = (
-            fitted.scorer,
-            fitted.held,
-            expit(fitted.log_odds),
-        )
+        self.scorer_ = fitted.scorer
+        self.validation_rows_, self.validation_scores_ = fitted.held, expit(fitted.log_odds)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        # They are about single people, and predicting does not need them.
+        return {name: value for name, value in super().__getstate__().items() if name not in _PER_ROW}
 
     def decision_function(self, X: Any) -> Floats:
         """The log odds of the second class."""
@@ -128,10 +133,3 @@ def _column(X: Any) -> "pd.Series[Any]":
             "In a workspace, name the column in ingest.image."
         )
     return table.iloc[:, 0] if table.shape[1] else pd.Series(dtype=object)
-
-
-def _weights(given: Any, count: int) -> Floats:
-    weights = np.ones(count) if given is None else np.asarray(given, dtype=float)
-    if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
-        raise InputError("sample_weight needs one finite weight for each row: none negative, and not all zero.")
-    return np.asarray(np.maximum(weights / weights.mean(), _LEAST_WEIGHT))

@@ -27,7 +27,7 @@ from evenodds.models.vision.settings import DEFAULTS, PAPER_VALIDATION
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Examples:
     images: "pd.Series[Any]"  # indexed by id
     cells: Cells
     weights: Floats
@@ -51,7 +51,7 @@ class _Trained:
     epoch: int | None = None
 
 
-def fit_scorer(rows: Rows, options: dict[str, Any]) -> Fitted:
+def fit_scorer(rows: Examples, options: dict[str, Any]) -> Fitted:
     """`options` are the classifier's, already checked."""
     device, equalize = find_device(str(options["device"]), together=True), options["equalize"]
     mode = options["mode"] if options["mode"] != "auto" else "head" if device.is_cpu else "fast"
@@ -76,7 +76,7 @@ def fit_scorer(rows: Rows, options: dict[str, Any]) -> Fitted:
     return Fitted(scorer, mode, trained.epoch, held, log_odds)
 
 
-def _fit_head(rows: Rows, lesson: Lesson, pretrained: Weights, options: dict[str, Any], device: Device) -> _Trained:
+def _fit_head(rows: Examples, lesson: Lesson, pretrained: Weights, options: dict[str, Any], device: Device) -> _Trained:
     scorer = Scorer(pretrained, options["size"], device)
     pictures = Pictures(rows.images.tolist(), scorer.size, scorer.cache)
     units = units_of(rows.images.index, pictures.digests, options["random_state"])
@@ -90,7 +90,9 @@ def _fit_head(rows: Rows, lesson: Lesson, pretrained: Weights, options: dict[str
     return _Trained(scorer, units, held, outputs)
 
 
-def _fine_tune(rows: Rows, lesson: Lesson, pretrained: Weights, options: dict[str, Any], device: Device) -> _Trained:
+def _fine_tune(
+    rows: Examples, lesson: Lesson, pretrained: Weights, options: dict[str, Any], device: Device
+) -> _Trained:
     size, seed, paper = options["size"], options["random_state"], options["mode"] == "paper"
     if paper and pretrained["dense0_weight"].shape[1] != feature_widths(pretrained, size)[-1]:
         raise InputError(f"The wide layers of the mode 'paper' do not take a size of {size}. Leave size out.")

@@ -1,0 +1,74 @@
+"""A model that ships is copied to MLflow and to servers, so it must hold no training row."""
+
+import io
+import pickle
+import sys
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from evenodds.errors import InputError
+from evenodds.models.svm import FairSVC
+
+# scikit-learn's estimators that predict from stored rows.
+_KEEP_ROWS = {
+    "GaussianProcessClassifier",
+    "KernelPCA",
+    "KNeighborsClassifier",
+    "KNNImputer",
+    "LabelPropagation",
+    "LabelSpreading",
+    "NuSVC",
+    "Nystroem",
+    "RadiusNeighborsClassifier",
+    "SVC",
+}
+# Forests and bagging keep these for each training row, and predict without them. A row's weight gives away its cell.
+_PER_ROW = ("_sample_weight", "oob_decision_function_")
+
+
+def prefer_row_free(estimator: Any) -> Any:
+    """An unfitted estimator, set to its form that stores no rows if it has one."""
+    if isinstance(estimator, FairSVC) and estimator.kernel == "rbf":
+        if estimator.solver in ("exact", "nystroem"):
+            note = f"solver: {estimator.solver} would store training rows in the model, so synthetic takes its place."
+            print(f"  {note}", file=sys.stderr)
+        if estimator.solver in ("auto", "exact", "nystroem"):
+            estimator.set_params(solver="synthetic")
+    return estimator
+
+
+def forget_rows(fitted: Any) -> None:
+    """Clear what the estimators inside a fitted model remember of single rows, or refuse one that needs them."""
+    for estimator in _estimators_inside(fitted):
+        if _needs_rows(estimator):
+            raise InputError(
+                f"A fitted {type(estimator).__name__} holds training rows, and nothing about one person may be "
+                "logged or served. Use the model svm, a FairSVC with solver='synthetic', or boosting."
+            )
+        for name in _PER_ROW:
+            if name in vars(estimator):
+                setattr(estimator, name, None)
+
+
+def _needs_rows(estimator: BaseEstimator) -> bool:
+    if not any(name.endswith("_") for name in vars(estimator)):  # not fitted, like the one that a wrapper clones
+        return False
+    if isinstance(estimator, FairSVC):
+        return estimator.kernel == "rbf" and estimator.solver_ != "synthetic"
+    return any(kind.__name__ in _KEEP_ROWS for kind in type(estimator).__mro__)
+
+
+def _estimators_inside(model: Any) -> list[BaseEstimator]:
+    """Pickling visits exactly what would be stored, however a user's own class nests it."""
+    found = []
+
+    class Visitor(pickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, BaseEstimator):
+                found.append(value)
+            return NotImplemented
+
+    # Arrays go to the callback, which saves copying them.
+    Visitor(io.BytesIO(), protocol=5, buffer_callback=lambda buffer: None).dump(model)
+    return found
