@@ -37,7 +37,12 @@ class Field:
     @property
     def width(self) -> int:
         """Its columns in the expanded matrix."""
-        return 1 + self.had_gaps if self.categories is None else len(self.categories)
+        return self.stored_values if self.categories is None else len(self.categories)
+
+    @property
+    def stored_values(self) -> int:
+        """Its values in each sparse row: the number or the category's 1, and the flag of a number that had gaps."""
+        return 2 if self.had_gaps else 1
 
 
 class Encoder:
@@ -57,7 +62,8 @@ class Encoder:
         self.fields = [field for name, column in table.items() for field in _fields(str(name), column)]
         width = sum(field.width for field in self.fields)
         # A stored value of CSR takes half as much again as a dense one, and small dense matrices multiply faster.
-        self.dense = width <= (3 if width * len(table) <= _SMALL_VALUES else 1.5) * len(self.fields)
+        most_columns_per_field = 3 if width * len(table) <= _SMALL_VALUES else 1.5
+        self.dense = width <= most_columns_per_field * len(self.fields)
         return self
 
     def code(self, table: pd.DataFrame) -> Floats:
@@ -75,8 +81,8 @@ class Encoder:
     def expand(self, coded: Floats) -> Matrix:
         """Standardised numbers and one-hot categories with no NaN, as CSR or dense, whichever is cheaper."""
         starts = np.cumsum([0, *(field.width for field in self.fields)])
-        rows, slots = len(coded), sum(1 + field.had_gaps for field in self.fields)
-        if slots == starts[-1] and all(field.categories is None and not field.had_gaps for field in self.fields):
+        rows, slots = len(coded), sum(field.stored_values for field in self.fields)
+        if all(field.categories is None and not field.had_gaps for field in self.fields):
             plain = np.subtract(coded, [field.center for field in self.fields], order="C")
             plain /= [field.scale for field in self.fields]
             plain[np.isnan(plain)] = 0
@@ -108,7 +114,7 @@ class Encoder:
                 values[slot], columns[slot] = ~gaps, np.where(gaps, 0, column) + start
             if field.had_gaps:
                 values[slot + 1], columns[slot + 1] = gaps, start + 1
-            slot += 1 + field.had_gaps
+            slot += field.stored_values
         return values.T, columns.T
 
     def _averages(self, coded: Floats, starts: Ints) -> Matrix | None:
@@ -132,8 +138,12 @@ def _fields(name: str, column: pd.Series) -> list[Field]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return [_category_field(name, Distinct.of(column))]
     array = as_arrow(column)
-    kind = "date" if is_date(array.type) else "number" if is_number(array.type) else None
-    if kind is None:
+    kind: str | None = None
+    if is_date(array.type):
+        kind = "date"
+    elif is_number(array.type):
+        kind = "number"
+    else:
         distinct = Distinct.of(array)
         # The caller made these text, so a few numbers, or ones with leading zeros, are meant as codes.
         if len(distinct.texts) > 12 and not matches(distinct.texts, r"^0\d+$").any():
@@ -173,7 +183,8 @@ def _category_field(name: str, distinct: Distinct, part: str | None = None) -> F
 def _numbers(name: str, column: Any) -> Floats:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         numbers = np.asarray(column, float)
-        return np.where(infinite, np.nan, numbers) if (infinite := np.isinf(numbers)).any() else numbers
+        infinite = np.isinf(numbers)
+        return np.where(infinite, np.nan, numbers) if infinite.any() else numbers
     return numbers_of(name, column)
 
 
@@ -184,22 +195,28 @@ def _positions(field: Field, column: Any) -> Floats:
         codes, values = column.array.codes, column.array.categories
     else:
         codes, values = pd.factorize(column)
-    if len(values) <= MAX_CODES and None not in (exact := [known.get(value) for value in values.tolist()]):
-        return np.asarray(np.array([*exact, absent])[codes])
+    # A missing value has the code -1, which picks the last entry.
+    if len(values) <= MAX_CODES and all(value in known for value in values.tolist()):
+        return np.asarray(np.array([*(known[value] for value in values.tolist()), absent])[codes])
     distinct = Distinct.of(values)
     found = pc.index_in(distinct.keys, fold(pa.array(list(known), pa.string()))).cast(pa.float64())
     positions = distinct.spread(np.asarray(pc.fill_null(found, known.get(OTHER, np.nan))), absent)
     return np.asarray(np.append(positions, absent)[codes])
 
 
+def days_since_1970(dates: Any) -> Floats:
+    return np.asarray((dates - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+
+
 def _date_part(dates: Any, part: str) -> Floats:
     """Days since 1970, or the month (1 is January), the weekday (1 is Monday) or the quarter of the day."""
-    days = (dates - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    days = days_since_1970(dates)
     if part == "day":
-        return np.asarray(days)
+        return days
     if part == "month":
         steps = dates.astype("datetime64[M]").astype(np.int64)
+    elif part == "weekday":
+        steps = np.floor(np.nan_to_num(days) + 3).astype(np.int64)  # 1970 began on a Thursday
     else:
-        known = np.nan_to_num(days)
-        steps = np.floor(known + 3 if part == "weekday" else known * 4).astype(np.int64)
+        steps = np.floor(np.nan_to_num(days) * 4).astype(np.int64)
     return np.where(np.isnan(days), np.nan, steps % _CYCLES[part] + 1)
