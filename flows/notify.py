@@ -4,9 +4,8 @@ import sys
 
 from prefect import get_run_logger
 from prefect.blocks.core import Block
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
+from evenodds.config import notification_settings
 from evenodds.errors import InputError
 from evenodds.workspace import Workspace
 
@@ -23,14 +22,10 @@ def notification_block(slug: str) -> Block:
 
 def notify(workspace: Workspace, subject: str, body: str) -> None:
     """Send the message if `promote.notify` is set. A message that cannot be sent does not change the run's result."""
-    try:
-        # Not the checked settings: a mistake in another of them is just what someone needs to hear of.
-        raw = YAML(typ="safe").load(workspace.root / "params.yaml")
-        slug, name = raw["promote"]["notify"], raw.get("name", workspace.root.name)
-    except (YAMLError, KeyError, TypeError):
+    wanted = notification_settings(workspace.root / "params.yaml")
+    if wanted is None:
         return
-    if not slug:
-        return
+    name, slug = wanted
     try:
         send = notification_block(slug).notify  # type: ignore[attr-defined]
         send(f"{name}: {subject}\n{body}", subject=f"{name}: {subject}")

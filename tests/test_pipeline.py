@@ -11,8 +11,8 @@ import pytest
 
 from evenodds.auditing.metrics import METRICS
 from evenodds.ingest.ingested import Ingested
+from evenodds.workspace import STAGES
 from tests.workspaces import (
-    STAGES,
     cli,
     command,
     configure,
@@ -31,9 +31,10 @@ def stages_run(printed):
 
 def test_a_run_shows_its_progress_the_candidates_and_where_to_look(first_run):
     root, printed = first_run
-    assert [line for line in printed.splitlines() if line in STAGES] == STAGES
+    assert [line for line in printed.splitlines() if line in STAGES] == list(STAGES)
     assert re.search(r"^fairbalance.* 0\.\d{3} ", printed, re.M)
     assert "is the champion, version 1" in printed
+    assert gate_json(root)["verdict"] == "pass"
     assert "reports/report.html" in printed
     metrics = json.loads((root / "reports" / "metrics.json").read_text())
     assert list(metrics) == ["baseline", "fairbalance"]

@@ -60,7 +60,7 @@ def test_the_champion_is_not_scored_on_rows_that_it_trained_on(shipped):
 @pytest.mark.parametrize(
     ("rows", "change", "rule", "words"),
     [
-        (ROWS * 6 // 10, lambda table: table, "data", "shrunk to 4,800 rows"),
+        (ROWS * 3 // 4, lambda table: table, "data", "shrunk to 15,000 rows"),
         (2 * ROWS, lambda table: table[(table["sex"] == "Male") | (table["age"] <= 40)], "data", "sex=Female, age>40"),
         (ROWS, lambda table: table.drop(columns="hours"), "comparable_with_champion", "'hours'"),
     ],

@@ -15,17 +15,17 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from evenodds.cli import dispatch
-from evenodds.workspace import Workspace
+from evenodds.workspace import STAGES, Workspace
 from tests.samples import applicants
 
-STAGES = ["probe", "ingest", "validate", "weight", "train", "evaluate", "report"]
-ROWS = 8000
+# Enough that a model with no true gap passes at the default tolerance, whichever rows it is tested on.
+ROWS = 20_000
 CANDIDATES = {"baseline": {"treatment": "none"}, "fairbalance": {"treatment": "fairbalance"}}
 
 
 def write_source(root, rows=ROWS, change=lambda table: table):
     """The first `rows` applicants of one long list, so that more rows means the same data grown."""
-    change(applicants(3 * ROWS).head(rows)).to_csv(root / "loans.csv", index=False)
+    change(applicants(3 * ROWS, seed=20, male_advantage=0).head(rows)).to_csv(root / "loans.csv", index=False)
 
 
 def new_workspace(root):
@@ -34,8 +34,7 @@ def new_workspace(root):
     assert (
         cli(root, "init . --data loans.csv --label approved --favorable yes --sensitive sex --sensitive 'age>40'") == 0
     )
-    # Wide enough that the noise of this few rows never decides a test.
-    configure(root, {"train.candidates": CANDIDATES, "evaluate.tolerance": 0.2})
+    configure(root, {"train.candidates": CANDIDATES})
     return root
 
 

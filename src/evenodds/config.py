@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from evenodds._support.lookup import unknown
@@ -30,7 +31,9 @@ def _as_text(value: object) -> object:
 
 
 def _as_list(value: object) -> object:
-    return [] if value is None else [value] if isinstance(value, str) else value
+    if value is None:
+        return []
+    return [value] if isinstance(value, str | int | float) else value
 
 
 # YAML reads an unquoted 1 or true as a number or a flag, and people write one item without brackets.
@@ -39,11 +42,11 @@ Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Section(BaseModel):
+class SettingsSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Ingest(Section):
+class Ingest(SettingsSection):
     dataset: Text | None = Field(default=None, description="A built-in data set. Leave empty when `source` is set.")
     source: Text | None = Field(
         default=None,
@@ -79,7 +82,7 @@ class Ingest(Section):
         return self
 
 
-class Validate(Section):
+class Validate(SettingsSection):
     min_cell_rows: int = Field(default=10, ge=1, description="Training rows needed in every group × label cell.")
     max_missing_share: Share = Field(
         default=0.5, description="The most that may be missing from the label or an input."
@@ -90,7 +93,7 @@ class Validate(Section):
     )
 
 
-class Candidate(Section):
+class Candidate(SettingsSection):
     model: Text = "logistic"
     treatment: Text = "fairbalance"
     equalize: bool = False
@@ -110,7 +113,7 @@ class Candidate(Section):
         return self.treatment == "none" and not self.equalize and not constrained
 
 
-class Train(Section):
+class Train(SettingsSection):
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same data and seed give the same models.")
     candidates: dict[Text, Candidate] = Field(
         default={
@@ -135,11 +138,11 @@ class Train(Section):
         return candidates
 
 
-class Evaluate(Section):
+class Evaluate(SettingsSection):
     tolerance: float = Field(default=0.1, gt=0, le=1, description="The largest eo_gap that counts as fair.")
 
 
-class Promote(Section):
+class Promote(SettingsSection):
     metric: Literal["accuracy", "balanced_accuracy", "precision", "recall", "auc"] = Field(
         default="accuracy", description="Usefulness: accuracy, balanced_accuracy, precision, recall or auc."
     )
@@ -157,7 +160,7 @@ class Promote(Section):
     )
 
 
-class Settings(Section):
+class Settings(SettingsSection):
     format: int = Field(default=FORMAT, description="The version of this file's layout.")
     name: Text = Field(
         default="evenodds", pattern=r"^\w[\w-]*$", description="Names the MLflow experiment and the registered model."
@@ -194,8 +197,31 @@ def parse_settings(raw: object) -> Settings:
 
 
 def load_settings(path: Path) -> Settings:
+    return parse_settings(_read_yaml(path))
+
+
+def notification_settings(path: Path) -> tuple[str, str] | None:
+    """`name` and `promote.notify`, if set. Other settings go unchecked: someone must hear of their mistakes."""
     try:
-        return parse_settings(YAML(typ="safe").load(path))
+        raw = _read_yaml(path)
+        name, block = raw.get("name", Settings.model_fields["name"].default), raw["promote"]["notify"]
+    except (InputError, AttributeError, KeyError, TypeError):
+        return None
+    return (str(name), str(block)) if block else None
+
+
+class _DatesAsText(SafeConstructor):
+    """No setting is a date. An unquoted 1900-01-01 stands for the text in the user's data."""
+
+
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _read_yaml(path: Path) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _DatesAsText
+    try:
+        return yaml.load(path)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
@@ -212,15 +238,17 @@ def _explain(problem: Any) -> str:
         message = "This setting is required."
     else:
         message = f"{problem['msg']}, not {problem['input']!r}."
-    return f"params.yaml{', ' if place else ''}{'.'.join(place)}: {message}"
+    where = f"params.yaml, {'.'.join(place)}" if place else "params.yaml"
+    return f"{where}: {message}"
 
 
 def _fields_at(place: list[str]) -> dict[str, Any]:
     kind: Any = Settings
     for part in place:
-        kind = _fields_of(kind)[part] if isinstance(kind, type) else get_args(kind)[1]
+        is_section = isinstance(kind, type)  # or else a mapping from names to sections, as of the candidates
+        kind = _fields_of(kind)[part] if is_section else get_args(kind)[1]
     return _fields_of(kind)
 
 
-def _fields_of(section: type[Section]) -> dict[str, Any]:
+def _fields_of(section: type[SettingsSection]) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in section.model_fields.items()}

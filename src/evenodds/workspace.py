@@ -11,6 +11,9 @@ from evenodds.config import Settings, load_settings
 from evenodds.errors import InputError
 
 DATABASE = "mlruns/mlflow.db"
+TEMPLATES = Path(__file__).parent / "templates"
+# In the order of dvc.yaml. The module tasks/NAME.py runs each.
+STAGES = ("probe", "ingest", "validate", "weight", "train", "evaluate", "report")
 
 
 @dataclass(frozen=True)

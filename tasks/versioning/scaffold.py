@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 import evenodds
-from evenodds.config import Section, Settings
+from evenodds.config import Settings, SettingsSection
 from evenodds.workspace import link_database
 
 TEMPLATES = Path(evenodds.__file__).parent / "templates"
@@ -54,7 +54,7 @@ def _lines(section: BaseModel, indent: str) -> list[str]:
     plain = section.model_dump(mode="json")
     for name, field in type(section).model_fields.items():
         value, key = getattr(section, name), field.alias or name
-        if isinstance(value, Section):
+        if isinstance(value, SettingsSection):
             lines += ["", f"{key}:", *_lines(value, indent + "  ")]
         else:
             comment = f"{indent}# "

@@ -2,22 +2,38 @@
 
 import json
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name to write to, which takes the place of `path` if the block succeeds."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+    """A temporary name to write to, which takes the place of `path` if the block succeeds.
+
+    Only its owner can read a `private` file, as befits one that holds rows.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
+        if private:
+            draft.touch(0o600)
         yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def make_private(path: Path) -> None:
+    """Let only its owner open a file, or anything in a folder."""
+    with suppress(OSError):  # it is missing, or another user's, or on a read-only disk
+        mode = stat.S_IMODE(path.stat().st_mode)
+        if mode & _OTHERS:
+            path.chmod(mode & ~_OTHERS)
 
 
 def write_text(path: Path, text: str) -> None:

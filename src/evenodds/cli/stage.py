@@ -2,13 +2,14 @@
 
 import argparse
 
+from evenodds.workspace import STAGES, Workspace
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", choices=["probe", "ingest", "validate", "weight", "train", "evaluate", "report"])
+    parser.add_argument("name", choices=STAGES)
 
 
 def run(args: argparse.Namespace) -> int:
     from evenodds.tasks.versioning.stages import run_stage
-    from evenodds.workspace import Workspace
 
     return run_stage(Workspace.find(), args.name)
