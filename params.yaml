@@ -21,7 +21,7 @@ ingest:
   sensitive:
     - sex
     - race==White
-  # Groups too small to weight, by name. They count as one group.
+  # Groups known to be too small to weight, by name. The checks let them through.
   pool: []
   # Columns that the model must not see.
   drop:

@@ -18,6 +18,7 @@ def schedule(
 ) -> None:
     """Run until interrupted. Each run is a process of its own, and reads params.yaml and the source afresh."""
     settings, root = workspace.settings, str(workspace.root)
+    settings.policy  # noqa: B018  (a mistake in it should not wait for the first run)
     if monitor_cron and not monitored:
         raise InputError("--monitor-cron needs --monitor FILE.")
     when, when_monitoring = _cron(cron, timezone), _cron(monitor_cron or cron, timezone)

@@ -63,7 +63,7 @@ def test_mlflow_holds_the_whole_run(shipped):
         (parent,) = store.search("tags.`evenodds.kind` = 'retrain'", most=5)
         children = store.search(f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'", most=5)
         child = next(run for run in children if run.data.tags["candidate"] == "fairbalance")
-        files = store.client.download_artifacts(parent.info.run_id, "", str(shipped.parent))
+        store.client.download_artifacts(parent.info.run_id, "", str(shipped.parent))
         child_files = [file.path for file in store.client.list_artifacts(child.info.run_id)]
     assert len(children) == 2
     assert parent.data.tags["data_hash"] in (shipped / "dvc.lock").read_text()
@@ -74,7 +74,7 @@ def test_mlflow_holds_the_whole_run(shipped):
     assert json.loads((shipped.parent / "validation" / "checks.json").read_text())["success"]
     assert (shipped.parent / "report.html").read_text() == (shipped / "reports" / "report.html").read_text()
 
-    weights = pd.read_parquet(f"{files}/weights/rows.parquet")
+    weights = pd.read_parquet(shipped / "data" / "weight" / "rows.parquet")
     cells = Ingested(shipped / "data" / "ingest").cells("train")
     totals = np.bincount(cells.codes, weights["fairbalance"]).reshape(-1, 2)
     np.testing.assert_allclose(totals, cells.counts.sum(1, keepdims=True) / [2, 2])

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from pydantic import (
     BaseModel,
@@ -22,6 +22,9 @@ from evenodds.errors import InputError
 from evenodds.models import model_path
 from evenodds.sources.location import Location
 from evenodds.treatments import check_for_images, parse_chain
+
+if TYPE_CHECKING:
+    from evenodds.auditing.policy import Policy
 
 FORMAT = 1
 
@@ -58,7 +61,9 @@ class Ingest(SettingsSection):
     label: Text = Field(description="The outcome: a column (hired) or a rule (score>=10, status in [A,B]).")
     favorable: Text | None = Field(default=None, description="The label column's favourable value.")
     sensitive: Texts = Field(min_length=1, description="Columns or rules. Groups are their intersections.")
-    pool: Texts = Field(default=[], description="Groups too small to weight, by name. They count as one group.")
+    pool: Texts = Field(
+        default=[], description="Groups known to be too small to weight, by name. The checks let them through."
+    )
     drop: Texts = Field(default=[], description="Columns that the model must not see.")
     id: Text | None = Field(
         default=None, description="The column that decides a row's side of the split; else its content."
@@ -109,7 +114,7 @@ class Candidate(SettingsSection):
 
     @property
     def untreated(self) -> bool:
-        constrained = self.model == "svm" and self.options.get("constraint", "mt") is not None
+        constrained = model_path(self.model).endswith(":FairSVC") and self.options.get("constraint", "mt") is not None
         return self.treatment == "none" and not self.equalize and not constrained
 
 
@@ -143,7 +148,7 @@ class Evaluate(SettingsSection):
 
 
 class Promote(SettingsSection):
-    metric: Literal["accuracy", "balanced_accuracy", "precision", "recall", "auc"] = Field(
+    metric: Text = Field(
         default="accuracy", description="Usefulness: accuracy, balanced_accuracy, precision, recall or auc."
     )
     strict: bool = Field(
@@ -170,6 +175,13 @@ class Settings(SettingsSection):
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
     promote: Promote = Promote()
+
+    @property
+    def policy(self) -> "Policy":
+        """What fair and useful mean here."""
+        from evenodds.auditing.policy import Policy  # it needs numpy, which reading the settings must not
+
+        return Policy(tolerance=self.evaluate.tolerance, usefulness=self.promote.metric)
 
     @property
     def candidates(self) -> dict[str, Candidate]:

@@ -20,7 +20,7 @@ class Pipeline:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.settings_hash = settings_hash(workspace)
-        workspace.settings  # noqa: B018  (checked before DVC reads them, and fixed from here on)
+        workspace.settings.policy  # noqa: B018  (checked before DVC reads them, and fixed from here on)
 
     def stages(self) -> list[str]:
         """Their names, each after those that it depends on."""
