@@ -83,15 +83,25 @@ def test_a_batch_that_does_not_fit_is_refused(schema):
         schema.apply(pd.DataFrame({"age": [1]}))
     with pytest.raises(InputError, match="'age' holds numbers, but has 'thirty' in data row 2"):
         schema.apply(pd.DataFrame({"age": ["1", "thirty"], "code": "A", "on": None}))
-    with pytest.raises(InputError, match="'on' holds dates, but has '45235'"):
-        schema.apply(pd.DataFrame({"age": [1], "code": "A", "on": 45235}))
+    with pytest.raises(InputError, match="'on' holds dates, but has '2024'"):
+        schema.apply(pd.DataFrame({"age": [1], "code": "A", "on": 2024}))
     with pytest.raises(InputError, match="'age' holds numbers, but has 'x' in data row 100,002"):
         schema.apply(pd.DataFrame({"age": ["1", "x"], "code": "A", "on": None}, index=pd.RangeIndex(100_000, 100_002)))
 
 
 def test_exported_text_cannot_run_as_a_formula():
-    table = pd.DataFrame({"=name": ["=1+1", "@sum", " +1", "-5", "<=25", None], "gap": [-1.5] * 6})
+    table = pd.DataFrame({"=name": ["=1+1", "@sum", " +1+A1", "-5", "<=25", None], "gap": [-1.5] * 6})
     write_csv(table, file := io.StringIO())
     names = [line.split(",")[0] for line in file.getvalue().splitlines()]
-    assert names == ["'=name", "'=1+1", "'@sum", "' +1", "-5", "<=25", ""]
+    assert names == ["'=name", "'=1+1", "'@sum", "' +1+A1", "-5", "<=25", ""]
     assert file.getvalue().count(",-1.5\n") == 6
+
+
+def test_exact_values_come_back_as_given_or_are_refused():
+    given = ["+", "-", "--", "+4930123", "-1,200.50", "-5%", "A-", "'quoted"]
+    write_csv(pd.DataFrame({"id": given}), file := io.StringIO(), exact=True)
+    assert pd.read_csv(io.StringIO(file.getvalue()), dtype=str)["id"].tolist() == given
+    for formula in ("-Kx1", "=1", "+1+cmd|' /C calc'!A0", "@a", "-1\n=2"):
+        for table in (pd.DataFrame({"id": [formula]}), pd.DataFrame({formula: [1]})):
+            with pytest.raises(InputError, match="Write Parquet"):
+                write_csv(table, io.StringIO(), exact=True)

@@ -6,21 +6,39 @@ from typing import IO, Any
 
 import pandas as pd
 
-# A spreadsheet runs a cell that starts like this, unless the cell is a plain number.
-_FORMULA = re.compile(r"(?!-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+from evenodds.errors import InputError
+
+_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Signs alone, or before one amount, leave a spreadsheet nothing to work out.
+_HARMLESS = re.compile(r"\s*([+-]+|[+-][$€£]?[\d.,]+([eE][+-]?\d+|%)?) *")
 
 
-def write_csv(table: pd.DataFrame, target: Path | IO[Any], *, header: bool = True) -> None:
-    """Write a table without its index. Text that would run as a formula gets a leading apostrophe."""
+def write_csv(table: pd.DataFrame, target: Path | IO[Any], *, header: bool = True, exact: bool = False) -> None:
+    """Write a table without its index. Text that would run as a formula gets a leading apostrophe.
+
+    A table that programs will join must be `exact`, so such text is refused instead.
+    """
     safe = table.copy(deep=False)
-    for position, (_, column) in enumerate(table.items()):
-        if column.dtype.kind not in "biufmM":
-            distinct = column.dropna().astype(str).unique()
-            if risky := {text: _as_text(text) for text in distinct if _FORMULA.match(text)}:
-                safe.isetitem(position, column.astype(str).map(lambda text, risky=risky: risky.get(text, text)).array)
-    names = [_as_text(str(name)) for name in table.columns]
+    for position, (name, column) in enumerate(table.items()):
+        if column.dtype.kind in "biufmM":
+            continue
+        formulas = [text for text in column.dropna().astype(str).unique() if _is_formula(text)]
+        if formulas:
+            escaped = [_escaped(text, str(name), exact) for text in formulas]
+            texts = column.astype(str)
+            safe.isetitem(position, texts.map(dict(zip(formulas, escaped, strict=True))).fillna(texts).array)
+    names = [_escaped(name, name, exact) if _is_formula(name) else name for name in map(str, table.columns)]
     safe.to_csv(target, header=names if header else False, index=False, lineterminator="\n")
 
 
-def _as_text(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+def _is_formula(text: str) -> bool:
+    return bool(_STARTS_A_FORMULA.match(text)) and not _HARMLESS.fullmatch(text)
+
+
+def _escaped(formula: str, column: str, exact: bool) -> str:
+    if exact:
+        raise InputError(
+            f"Column {column!r} has {formula[:40]!r}, which a spreadsheet would run as a formula, so CSV cannot hold "
+            "it unchanged. Write Parquet instead: end the output's name with .parquet."
+        )
+    return f"'{formula}"

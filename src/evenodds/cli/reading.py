@@ -24,6 +24,6 @@ def add_read_arguments(parser: argparse.ArgumentParser) -> None:
         action=KeyValues,
         default={},
         metavar="KEY=VALUE",
-        help="an answer about an ambiguous file: delimiter, decimal, dayfirst, header, units, names, skip, "
-        "sheet, missing, encoding or format",
+        help="an answer about an ambiguous file: delimiter, decimal, dayfirst, first_year, header, units, "
+        "names, skip, sheet, missing, encoding or format",
     )

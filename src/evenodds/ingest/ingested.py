@@ -38,14 +38,17 @@ class Ingested:
         if not (self.folder / "summary.json").is_file():
             raise InputError(f"{self.folder} holds no ingested data. Run `evenodds run`, or `dvc pull`.")
         summary: dict[str, Any] = read_json(self.folder / "summary.json")
-        if summary["format"] != FORMAT:
-            raise InputError(f"{self.folder} has format {summary['format']}, and this evenodds reads {FORMAT}.")
+        if summary["format"] > FORMAT:
+            raise InputError(
+                f"{self.folder} has format {summary['format']}, and this evenodds reads {FORMAT}. Upgrade evenodds."
+            )
         return summary
 
     @cached_property
     def schema(self) -> Schema:
         """Of every source column."""
-        return Schema.from_json(read_json(self.folder / "schema.json"))
+        names = self.summary["columns"]  # the summary has the folder's format, so it is read first
+        return Schema.from_json(read_json(self.folder / "schema.json")).select(names)
 
     def cells(self, side: Side | None, pooled: bool = True) -> Cells:
         """Both sides have every group. Without `pooled`, each pooled group stands by itself."""
@@ -56,7 +59,7 @@ class Ingested:
 
     def dataset(self, side: Side | None, columns: Sequence[str] | None = None) -> Dataset:
         """The model's inputs, or other `columns`, typed and indexed by row key. Equal rows have equal keys."""
-        stored = [*self.summary["columns"], *[IMAGE] * bool(self.summary["image"])]
+        stored = [*self.summary["columns"], IMAGE] if self.summary["image"] else list(self.summary["columns"])
         names = self.summary["features"] if columns is None else [find_column(name, stored) for name in columns]
         read = self._columns(side, [KEY, *(IMAGE if name == self.summary["image"] else name for name in names)])
         index = pd.Index(next(read).to_numpy(), name="key")

@@ -20,9 +20,9 @@ from evenodds.sources.location import Location
 from evenodds.sources.options import ReadOptions
 from evenodds.sources.reader import Reader
 from evenodds.tables.columns import find_column
-from evenodds.tables.rules import Rule, read_groups, read_labels
+from evenodds.tables.rules import Rule, read_groups, read_labels, require_favorable
 from evenodds.tables.schema import Kind, Schema
-from evenodds.tables.values import quoted
+from evenodds.tables.values import Distinct, quoted
 
 _ROW_NUMBERS = re.compile(r"(?i)unnamed(_|: )\d+")
 
@@ -60,19 +60,26 @@ def _read_source(settings: Ingest, root: Path, reader: Reader) -> pd.DataFrame:
     return reader.whole(Location(settings.source, root), settings.query)
 
 
-def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
-    """Read and prepare the source. Images are checked and copied only if `images` names a folder for them."""
+def take_in(settings: Ingest, root: Path, images: Path | None = None, *, new: bool = False) -> Intake:
+    """Read and prepare the source. Images are checked and copied only if `images` names a folder for them.
+
+    Settings that are `new` must name the favourable outcome. Stored ones that do not have always meant yes, true or 1.
+    """
     reader = Reader(ReadOptions.of(settings.read))
     held = [_read_source(settings, root, reader)]  # popped below, so that nothing here keeps the raw text alive
     names = [str(name) for name in held[0].columns]
     if reserved := set(RESERVED).intersection(names):
         raise InputError(f"The column name {quoted(*sorted(reserved))} is reserved. Rename that column.")
     labels = read_labels(held[0], settings.label, settings.favorable)
+    if new:
+        require_favorable(labels)
     label = labels.rule.column
-    sensitive = [Rule.parse(rule, names).column for rule in settings.sensitive]
+    rules = [Rule.parse(text, names) for text in settings.sensitive]
+    sensitive = [rule.column for rule in rules]
     if label in sensitive:
         raise InputError(f"The column {label!r} is both the label and sensitive. Choose another for one of them.")
-    identifier, image = (name and find_column(name, names) for name in (settings.id, settings.image))
+    identifier = find_column(settings.id, names) if settings.id else None
+    image = find_column(settings.image, names) if settings.image else None
     if identifier == label:
         raise InputError(f"The column {label!r} is both the label and the id. Name another id, or none.")
     barred = {label, identifier, *(find_column(name, names) for name in settings.drop)}
@@ -85,6 +92,9 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     types: dict[str, Kind] = {find_column(name, names): kind for name, kind in settings.types.items()}
     coded = [name for name, kind in types.items() if kind == "category"]
     types |= {name: "text" for name in (identifier, image) if name}
+    for rule in rules:
+        if not rule.is_threshold and _has_look_alike_codes(held[0][rule.column]):
+            types.setdefault(rule.column, "category")
     schema, table = Schema.settle(held.pop(), types, unused=set(names) - {*features, *sensitive})
     schema = reader.recorded_in(schema)
 
@@ -93,8 +103,9 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
         if name:
             absent = usable & table[name].isna().to_numpy()
             usable, set_aside[reason] = usable & ~absent, int(absent.sum())
+    counted = {reason: rows for reason, rows in set_aside.items() if rows}
     if not usable.any():
-        raise InputError(f"Every row is set aside, for having {' or '.join(filter(set_aside.get, set_aside))}.")
+        raise InputError(f"Every row is set aside, for having {' or '.join(counted)}.")
 
     content = [name for name in names if name != label and not _of_the_export(name, table[name])]
     if image and images:
@@ -110,10 +121,16 @@ def take_in(settings: Ingest, root: Path, images: Path | None = None) -> Intake:
     groups = read_groups(table[list(dict.fromkeys(sensitive))].iloc[order], settings.sensitive, coded=coded)
     test_rows = int(np.searchsorted(keys, first_training_key(settings.test_share)))
     cells = Cells(groups, labels.values[order])
-    counted = {reason: rows for reason, rows in set_aside.items() if rows}
     return Intake(
         table, schema, order, keys, cells, test_rows, labels.classes, labels.rule, features, key_columns, image, counted
     )
+
+
+def _has_look_alike_codes(column: pd.Series) -> bool:
+    """Whether reading the column as numbers would merge groups, such as 1.1 and 1.10."""
+    numbers, strays = Distinct.of(column).merged().numbers
+    numbers = numbers[~np.isnan(numbers)]
+    return not strays.any() and len(np.unique(numbers)) < len(numbers)
 
 
 def _of_the_export(name: str, column: pd.Series) -> bool:

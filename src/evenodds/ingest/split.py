@@ -35,7 +35,7 @@ def row_keys(table: pd.DataFrame, columns: Iterable[str]) -> Keys:
             for start in range(0, len(keys), _BLOCK):
                 keys[start : start + _BLOCK] += _number_hashes(_floats(values[start : start + _BLOCK]), salt)
         else:
-            distinct = Distinct.of(column)
+            distinct = Distinct.of(column, na_is_code=False)  # or the keys of stored models would not match
             hashes = np.empty(len(distinct.texts), np.uint64)
             for start in range(0, len(hashes), _BLOCK):
                 hashes[start : start + _BLOCK] = _text_hashes(distinct.keys[start : start + _BLOCK], salt)

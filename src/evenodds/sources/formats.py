@@ -24,7 +24,7 @@ from evenodds.sources.delimited import SAMPLE_ROWS, read_delimited
 from evenodds.sources.layout import check_width, find_header, unique_names
 from evenodds.sources.location import COMPRESSIONS, format_of
 from evenodds.sources.options import ReadOptions
-from evenodds.tables.values import as_arrow, cell_text, is_text, mask, quoted
+from evenodds.tables.values import as_arrow, cell_text, has_long_numbers, is_text, mask, quoted
 
 BATCH_ROWS = 100_000
 MAX_WHOLE_BYTES = 200 * 2**20  # for a workbook or a JSON array, which cannot be read in pieces
@@ -147,10 +147,16 @@ def _read_json(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table
                 return
             try:
                 whole = pyarrow.json.ReadOptions(use_threads=False, block_size=4 * len(text))
-                yield _flat(pyarrow.json.read_json(pa.BufferReader(text.encode()), whole))
+                table = _flat(pyarrow.json.read_json(pa.BufferReader(text.encode()), whole))
             except pa.ArrowInvalid:  # a key holds both numbers and text, or a line is broken
-                yield _records(name, lines, done)
+                table = None
+            yield _records(name, lines, done) if table is None or _may_be_rounded(table) else table
             done += len(lines)
+
+
+def _may_be_rounded(table: pa.Table) -> bool:
+    """Arrow reads a whole number that is too long for 64 bits as a float."""
+    return any(pa.types.is_floating(column.type) and has_long_numbers(column) for column in table.columns)
 
 
 def _records(name: str, lines: list[str], done: int) -> pa.Table:

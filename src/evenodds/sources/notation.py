@@ -12,7 +12,7 @@ from evenodds.sources.options import ReadOptions
 from evenodds.tables.columns import column_named
 from evenodds.tables.notation import SIGNS, dayfirst_evidence, decimal_evidence, in_iso, with_points
 from evenodds.tables.schema import Schema
-from evenodds.tables.values import LOCAL_DATE, Arrow, is_text, matches, quoted, without_markers
+from evenodds.tables.values import LOCAL_DATE, Arrow, is_text, matches, quoted, with_full_years, without_markers
 
 _SAMPLE_ROWS = 5000
 _FIGURE = rf"^{SIGNS}[.,]?\d[\d.,'\s\p{{Zs}}]*([eE][+-]?\d+)?{SIGNS}$"
@@ -38,6 +38,9 @@ class Notation:
     def rewrite(self, table: pa.Table) -> pa.Table:
         columns = {name: without_markers(table[name], self.options.missing) for name in table.column_names}
         texts = {name: column for name, column in columns.items() if is_text(column.type)}
+        if self.options.first_year:
+            texts = {name: with_full_years(column, self.options.first_year) for name, column in texts.items()}
+            columns |= texts
         for name in list(texts):
             if (left := self._for_schema(name, texts[name])) is not None:
                 columns[name] = left
@@ -50,7 +53,7 @@ class Notation:
         self._order_dates({name: texts[name] for name in self.dayfirst if name in texts})
         for name, dayfirst in self.dayfirst.items():
             if name in texts and dayfirst is not None:
-                columns[name] = in_iso(texts[name], dayfirst)
+                columns[name] = without_markers(in_iso(texts[name], dayfirst), self.options.missing)
         return pa.table(columns) if columns else table
 
     def decimal_of(self, name: str) -> str | None:
@@ -66,9 +69,13 @@ class Notation:
         known = self.schema.columns if self.schema else {}
         if (trained := known.get(column_named(name, known) or name)) is None:
             return None
+        if trained.first_year:
+            column = with_full_years(column, trained.first_year)
         if trained.decimal is not None:
             return column if self.options.decimal in (None, trained.decimal) else _with_marks_swapped(column)
-        return column if trained.dayfirst is not None and self.options.dayfirst is None else None
+        if trained.dayfirst is None:
+            return None
+        return column if self.options.dayfirst is None else in_iso(column, self.options.dayfirst)
 
     def _decide(self, columns: dict[str, Arrow], delimiter: str) -> None:
         self.decided |= columns.keys()

@@ -26,6 +26,7 @@ class ReadOptions:
     sheet: str | None = None
     decimal: str | None = None
     dayfirst: bool | None = None
+    first_year: int | None = None
     missing: tuple[str, ...] = ()
 
     @classmethod
@@ -51,6 +52,7 @@ _MEANINGS = {
     "units": "true or false",
     "decimal": "a point or a comma",
     "dayfirst": "true or false",
+    "first_year": "the earliest year that two digits can mean, such as 1930",
 }
 
 
@@ -68,7 +70,8 @@ def _checked(key: str, value: Any) -> Any:
         "delimiter": len(text) == 1 and text.isascii() and text not in '"\r\n',
         "decimal": text in (".", ","),
         "skip": text.isdecimal(),
+        "first_year": text.isdecimal() and 1800 <= int(text) <= 2100,
     }
     if not valid.get(key, True):
         raise ValueError(text)
-    return int(text) if key == "skip" else text
+    return int(text) if key in ("skip", "first_year") else text

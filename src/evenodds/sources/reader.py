@@ -21,7 +21,7 @@ from evenodds.sources.notation import Notation
 from evenodds.sources.options import ReadOptions
 from evenodds.tables.columns import column_named
 from evenodds.tables.schema import Schema
-from evenodds.tables.values import Arrow, as_text, is_number, is_text, quoted
+from evenodds.tables.values import Arrow, as_text, cell_text, has_long_numbers, is_number, is_text, quoted
 
 MAX_CELLS = 5 * 10**8
 MAX_REQUEST_BYTES = 64 * 2**20
@@ -142,6 +142,7 @@ class Reader:
                 column,
                 markers=self.options.missing,
                 decimal=decimals.pop() if len(decimals) == 1 else None,
+                first_year=self.options.first_year,
                 dayfirst=orders.pop() if len(orders) == 1 else None,
             )
         return Schema(columns)
@@ -199,16 +200,26 @@ def _frame(tables: list[pa.Table]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
+def _fits_a_float(piece: Arrow) -> bool:
+    return pa.types.is_floating(piece.type) or not has_long_numbers(piece)
+
+
+def _as_cells(chunk: Arrow) -> Arrow:
+    if pa.types.is_floating(chunk.type) or pa.types.is_decimal(chunk.type):
+        return pa.array([None if value is None else cell_text(value) for value in chunk.to_pylist()], pa.string())
+    return as_text(chunk)
+
+
 def _joined(pieces: list[Arrow]) -> Arrow:
     """One column from pieces whose types may differ, as between parts or batches of JSON."""
     kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
     kind = next(iter(kinds))
-    if len(kinds) > 1 and all(map(is_number, kinds)):
+    if len(kinds) > 1 and all(map(is_number, kinds)) and all(map(_fits_a_float, pieces)):
         kind = pa.float64()
         pieces = [as_text(piece) if pa.types.is_decimal(piece.type) else piece for piece in pieces]
     elif len(kinds) > 1 or pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         kind = pa.string()
-        pieces = [pa.chunked_array(map(as_text, piece.chunks), kind) for piece in pieces]
+        pieces = [pa.chunked_array(map(_as_cells, piece.chunks), kind) for piece in pieces]
     same = (
         [pa.nulls(len(piece), kind)] if piece.null_count == len(piece) else piece.cast(kind, safe=False).chunks
         for piece in pieces

@@ -17,6 +17,8 @@ def column_named(name: str, columns: Collection[Any]) -> Any | None:
         return name
     key = name_key(name)
     near = [column for column in columns if name_key(column) == key]
+    # NumPy and other tools write the header as a comment: "# age,sex".
+    near = near or [column for column in columns if name_key(str(column).removeprefix("#")) == key]
     return near[0] if len(near) == 1 else None
 
 

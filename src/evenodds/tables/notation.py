@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from evenodds._support.arrays import Bools
 from evenodds.errors import InputError
-from evenodds.tables.values import LOCAL_DATE, Arrow, mask, matches, quoted
+from evenodds.tables.values import LOCAL_DATE, Arrow, mask, matches, quoted, with_full_years
 
 SIGNS = r"[\s\p{Zs}\p{Sc}%()+−-]*"
 _WRITTEN_WITH = {
@@ -48,12 +48,10 @@ def with_points(column: Arrow, decimal: str) -> Arrow:
 
 
 def in_iso(column: Arrow, dayfirst: bool) -> Arrow:
-    column = pc.replace_substring_regex(
-        pc.utf8_trim_whitespace(column), LOCAL_DATE, r"\3-\2-\1\4" if dayfirst else r"\3-\1-\2\4"
-    )
-    for short, full in ((r"^([0-4]\d-\d\d?-)", r"20\1"), (r"^([5-9]\d-\d\d?-)", r"19\1")):
-        column = pc.replace_substring_regex(column, short, full)
-    return column
+    """A date whose century is in doubt stays as it is."""
+    column = with_full_years(pc.utf8_trim_whitespace(column))
+    full_date = LOCAL_DATE.replace(r"\d{4}|\d\d", r"\d{4}")
+    return pc.replace_substring_regex(column, full_date, r"\3-\2-\1\4" if dayfirst else r"\3-\1-\2\4")
 
 
 def as_at_training(columns: Mapping[str, Arrow], option: str, settled: Any) -> dict[str, Arrow]:

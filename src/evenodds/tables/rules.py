@@ -18,7 +18,19 @@ from evenodds._support.arrays import Bools, Floats, Ints
 from evenodds.core.groups import UNKNOWN, Groups
 from evenodds.errors import InputError
 from evenodds.tables.columns import column_named, find_column, name_key
-from evenodds.tables.values import Distinct, as_arrow, dates_of, key_of, mask, numbers_of, numerals_in, quoted
+from evenodds.tables.values import (
+    Distinct,
+    as_arrow,
+    key_of,
+    mask,
+    numbers_of,
+    numerals_in,
+    parse_dates,
+    parse_numbers,
+    quoted,
+    spelling_keys,
+    stray_error,
+)
 
 POOLED = "(pooled)"
 
@@ -45,9 +57,10 @@ class Rule:
             return cls(column)
         splits = list(_OPERATOR.finditer(text))
         known = [split for split in splits if column_named(_unquoted(text[: split.start()]), columns) is not None]
-        split = known[-1] if known else splits[0] if splits else None
-        column = find_column(_unquoted(text[: split.start()] if split else text), columns)
-        assert split is not None
+        if not known:  # so the search fails, and suggests the nearest name
+            find_column(_unquoted(text[: splits[0].start()] if splits else text), columns)
+        split = known[-1]
+        column = find_column(_unquoted(text[: split.start()]), columns)
         sign, rest = " ".join(split[0].split()), text[split.end() :].strip()
         if sign in ("in", "not in"):
             items = _ITEM.findall(rest[1:-1]) if rest[-1] in "])}" else []
@@ -58,35 +71,51 @@ class Rule:
             raise InputError(f"Cannot read the rule {text!r}. Write it like sex, age>25, race==White or job in [A,B].")
         return cls(column, sign, values)
 
-    def test(self, column: Any) -> tuple[Bools, Bools]:
-        """Where the rule holds, and where the column has a value at all."""
-        if self.operator in _ORDERS:
-            bound = Distinct.of(self.values)
-            limits: Any = np.append(bound.numbers[0], np.nan)
-            dated = bool(np.isnan(limits[0]))
-            if dated and np.isnat((limits := np.append(bound.dates[0], np.datetime64("NaT", "us")))[0]):
-                raise InputError(
-                    f"The rule on {self.column!r} needs a number or a date (2024-12-31) after {self.operator}, "
-                    f"not {quoted(self.values[0])}. To match text, write {self.column}=={self.values[0]}."
-                )
-            values = dates_of(self.column, column) if dated else numbers_of(self.column, column)
-            return _ORDERS[self.operator][0](values, limits[0]), ~np.isnan(values)
-        distinct = Distinct.of(column)
-        listed = mask(pc.is_in(distinct.keys, pa.array([key_of(value) for value in self.values])))
-        return distinct.spread(listed == (self.operator == "in"), False), distinct.codes >= 0
+    def test(self, column: Any, set_aside: Bools | None = None) -> tuple[Bools, Bools]:
+        """Where the rule holds, and where the column has a value at all. Rows `set_aside` may hold stray words."""
+        if self.is_threshold:
+            kind, limit = self._limit()
+            array = as_arrow(column)
+            values, strays = parse_dates(array) if kind == "date" else parse_numbers(array)
+            if set_aside is not None:
+                strays &= ~set_aside
+            if strays.any():
+                raise stray_error(self.column, kind, array, strays)
+            compare, _ = _ORDERS[self.operator]
+            return compare(values, limit), ~np.isnan(values)
+        distinct = Distinct.of(column, na_is_code=True if "NA" in self.values else None)
+        listed = np.zeros(len(distinct.texts), bool)
+        for value in self.values:
+            listed |= _named_by(value, distinct)
+        return distinct.spread(listed if self.operator == "in" else ~listed, False), distinct.codes >= 0
 
     def absent(self, column: Any) -> list[str]:
         """The values that the rule names and the column lacks."""
         if self.operator not in ("in", "not in"):
             return []
-        keys = Distinct.of(column).keys
-        return [value for value in self.values if pc.index(keys, key_of(value)).as_py() < 0]
+        distinct = Distinct.of(column, na_is_code=True)
+        return [value for value in self.values if not _named_by(value, distinct).any()]
+
+    def _limit(self) -> tuple[str, Any]:
+        for kind, parse in (("number", parse_numbers), ("date", parse_dates)):
+            (limit,), _ = parse(pa.array(self.values))
+            if not np.isnan(limit):
+                return kind, limit
+        raise InputError(
+            f"The rule on {self.column!r} needs a number or a date (2024-12-31) after {self.operator}, "
+            f"not {quoted(self.values[0])}. To match text, write {self.column}=={self.values[0]}."
+        )
+
+    @property
+    def is_threshold(self) -> bool:
+        return self.operator in _ORDERS
 
     @property
     def sides(self) -> tuple[str, str]:
         """What to call the rows where the rule fails, and those where it holds."""
-        if self.operator in _ORDERS:
-            return _ORDERS[self.operator][1] + self.values[0], self.operator + self.values[0]
+        if self.is_threshold:
+            _, opposite = _ORDERS[self.operator]
+            return opposite + self.values[0], self.operator + self.values[0]
         listed = "/".join(self.values)
         return (f"not {listed}", listed) if self.operator == "in" else (listed, f"not {listed}")
 
@@ -99,13 +128,19 @@ class Labels:
     known: Bools
     classes: tuple[Any, Any]  # what the user calls 0 and 1: the column's two values if it has two, else 0 and 1
     rule: Rule
+    favorable_named: bool = True  # else 1 stands for yes, true or 1, and nothing says that this is the good side
 
 
 def read_labels(table: pd.DataFrame, label: str, favorable: str | None = None, *, strict: bool = True) -> Labels:
-    """The outcome that a label rule gives each row. With `strict`, both outcomes must occur."""
+    """The outcome that a label rule gives each row. With `strict`, both outcomes must occur.
+
+    Where neither the rule nor `favorable` names a value, yes, true or 1 is counted, as stored settings may expect.
+    Whoever takes new settings calls `require_favorable`.
+    """
     rule = Rule.parse(label, table.columns)
+    named = bool(rule.operator) or favorable is not None
     column = as_arrow(table[rule.column])
-    distinct = Distinct.of(column).merged()
+    distinct = Distinct.of(column, na_is_code=False).merged()
     texts = distinct.texts[:7].to_pylist()
     if strict and len(texts) < 2:
         found = f"only one value, {quoted(*texts)}" if texts else "no values"
@@ -115,12 +150,14 @@ def read_labels(table: pd.DataFrame, label: str, favorable: str | None = None, *
     elif favorable is not None and key_of(favorable) != "1":
         raise InputError(f"The rule {label!r} already says which rows are favourable. Leave out {favorable!r}.")
     if strict and rule.absent(distinct.texts) == list(rule.values):
+        subject = "favourable value" if rule.operator == "in" else "value"
         raise InputError(
-            f"The {'favourable ' * (rule.operator == 'in')}value {quoted(*rule.values)} never occurs in the label "
+            f"The {subject} {quoted(*rule.values)} never occurs in the label "
             f"column {rule.column!r}, which has {quoted(*texts)}. Name one of those."
         )
     holds, known = rule.test(column)
-    values = holds.astype(np.int64)
+    known &= distinct.codes >= 0  # NA among YES and NO is no outcome
+    values = (holds & known).astype(np.int64)
     if strict and values.sum() in (0, known.sum()):
         raise InputError(
             f"The label {label!r} has only one value: it holds for {'every' if holds.any() else 'no'} row. "
@@ -131,7 +168,13 @@ def read_labels(table: pd.DataFrame, label: str, favorable: str | None = None, *
         own = _own_values(distinct, pa.types.is_boolean(column.type))
         position = int(distinct.codes[values.argmax()])
         classes = (own[1 - position], own[position])
-    return Labels(values, known, classes, rule)
+    return Labels(values, known, classes, rule, named)
+
+
+def require_favorable(labels: Labels) -> None:
+    """Yes is the bad side of `deny`, and 1 of `default`: no spelling shows which outcome a person would want."""
+    if not labels.favorable_named:
+        raise _which_is_favorable(labels.rule.column, labels.classes)
 
 
 def read_decisions(table: pd.DataFrame, prediction: str, labels: Labels) -> Labels:
@@ -139,12 +182,13 @@ def read_decisions(table: pd.DataFrame, prediction: str, labels: Labels) -> Labe
     rule = Rule.parse(prediction, table.columns)
     column = table[rule.column]
     if not rule.operator:
-        decisions = Distinct.of(column).merged()
-        if mask(pc.is_in(decisions.keys, Distinct.of(table[labels.rule.column]).keys)).all() and (
-            labels.classes != (0, 1) or not set(decisions.keys.to_pylist()) <= {"0", "1"}
-        ):
+        decisions = Distinct.of(column, na_is_code=False).merged()
+        label_keys = Distinct.of(table[labels.rule.column]).keys
+        in_label_values = mask(pc.is_in(decisions.keys, label_keys)).all()
+        zero_or_one = set(decisions.keys.to_pylist()) <= {"0", "1"}
+        if in_label_values and not (zero_or_one and labels.classes == (0, 1)):
             rule = Rule(rule.column, labels.rule.operator, labels.rule.values)
-        elif set(decisions.keys.to_pylist()) <= {"0", "1"} and _one_is_favorable(labels):
+        elif zero_or_one and _one_is_favorable(labels):
             rule = Rule(rule.column, "in", ("1",))
         else:
             raise InputError(
@@ -154,6 +198,8 @@ def read_decisions(table: pd.DataFrame, prediction: str, labels: Labels) -> Labe
                 f"'{rule.column}>0.5'."
             )
     holds, known = rule.test(column)
+    known &= Distinct.of(column, na_is_code=False).codes >= 0
+    holds &= known
     return Labels(holds.astype(np.int64), known, labels.classes, rule)
 
 
@@ -169,14 +215,16 @@ def read_groups(
     *,
     strict: bool = True,
     coded: Collection[str] = (),
+    set_aside: Bools | None = None,
 ) -> Groups:
     """The intersections of the sensitive rules. Several rules on one column cut it into bands.
 
     With `strict`, a rule must split the rows, and a column of many numbers needs a threshold unless it is in `coded`.
+    A word among numbers is refused, except in the rows `set_aside`, such as a row of totals.
     """
     attributes: dict[str, Any] = {}
     for rule in dict.fromkeys(Rule.parse(text, table.columns) for text in sensitive):
-        values = _attribute(rule, table[rule.column], strict, rule.column in coded)
+        values = _attribute(rule, table[rule.column], strict, rule.column in coded, set_aside)
         if rule.column in attributes:
             both = Groups.of({"first": attributes[rule.column], "second": values})
             names = [" & ".join(dict.fromkeys(level)) for level in both.levels]
@@ -196,13 +244,14 @@ def pooled(groups: Groups, names: Iterable[str]) -> Groups:
     return Groups(codes, groups.attributes, (*levels, (POOLED,) * len(groups.attributes)))
 
 
-def _attribute(rule: Rule, column: Any, strict: bool, coded: bool) -> Any:
+def _attribute(rule: Rule, column: Any, strict: bool, coded: bool, set_aside: Bools | None) -> Any:
     if rule.operator:
-        holds, known = rule.test(column)
+        holds, known = rule.test(column, set_aside)
         if strict and holds.sum() in (0, known.sum()):
             texts = Distinct.of(column).merged().texts
+            side = rule.sides[1] if holds.any() else rule.sides[0]
             raise InputError(
-                f"The sensitive rule on {rule.column!r} puts every row on one side, {rule.sides[int(holds.any())]}. "
+                f"The sensitive rule on {rule.column!r} puts every row on one side, {side}. "
                 f"The column has {quoted(*texts[:7].to_pylist()) or 'no values'}. Choose a rule that splits the rows."
             )
         return pd.Categorical.from_codes(np.where(known, holds, -1), pd.Index(rule.sides))
@@ -235,10 +284,20 @@ def _favorable_value(column: str, distinct: Distinct, favorable: str | None) -> 
     keys = distinct.keys.to_pylist()
     if set(keys) <= _YES | _NO and len(_YES.intersection(keys)) <= 1:
         return next((text for text, key in zip(texts, keys, strict=True) if key in _YES), "1")
-    raise InputError(
+    raise _which_is_favorable(column, texts)
+
+
+def _which_is_favorable(column: str, texts: Sequence[object]) -> InputError:
+    return InputError(
         f"Which value of the label column {column!r} is the favourable outcome: {quoted(*texts)}? "
-        "Name it with --favorable (ingest.favorable in params.yaml)."
+        "Name the one that a person would want, with --favorable (ingest.favorable in params.yaml)."
     )
+
+
+def _named_by(value: str, distinct: Distinct) -> Bools:
+    """The texts that spell `value`, or if there are none, those that are the same number."""
+    spelt = mask(pc.equal(distinct.spelling_keys, spelling_keys(pa.array([value]))[0]))
+    return spelt if spelt.any() else mask(pc.equal(distinct.keys, key_of(value)))
 
 
 def _own_values(distinct: Distinct, flags: bool) -> list[Any]:

@@ -21,15 +21,17 @@ from evenodds.tables.values import (
     Distinct,
     as_arrow,
     decoded,
-    fold,
     is_text,
+    lacks_century,
     matches,
     parse_dates,
     parse_numbers,
     plain_dates,
     plain_numbers,
     quoted,
+    spelling_keys,
     stray_error,
+    with_full_years,
     without_markers,
 )
 
@@ -44,7 +46,7 @@ THREADS = min(pa.cpu_count(), 4)  # each one holds a column's working copies
 class Column:
     """`text` is for values that hardly repeat, such as ids: it keeps no spellings.
 
-    `decimal` and `dayfirst` are None where training showed nothing. Older pickles lack both, and get these defaults.
+    The last three are None where training showed nothing. Older pickles lack them, and get these defaults.
     """
 
     kind: Kind
@@ -52,6 +54,7 @@ class Column:
     markers: tuple[str, ...] = ()  # the user's own words for a missing value
     decimal: str | None = None
     dayfirst: bool | None = None
+    first_year: int | None = None
 
     def read(self, array: Arrow) -> tuple[Any, Bools]:
         """The typed values, and the rows that hold a stray word among numbers or dates, which are left missing."""
@@ -59,17 +62,26 @@ class Column:
             return parse_numbers(array)
         if self.kind == "date":
             return parse_dates(array)
-        distinct = Distinct.of(array)
+        distinct = Distinct.of(array, na_is_code="NA" in self.spellings)
         return _texts(distinct) if self.kind == "text" else self._spelt(distinct), np.zeros(len(array), bool)
 
     def _spelt(self, distinct: Distinct) -> Any:
+        """As categories, with training's spelling of each value that training had."""
         known = pa.array(self.spellings, pa.string())
-        if (exact := pc.index_in(distinct.texts, known)).null_count == 0:
-            used, places = np.unique(exact, return_inverse=True)
-            return _categories(Distinct(distinct.spread(places, -1), known.take(used)))
-        distinct = distinct.merged()
-        spellings = pc.coalesce(known.take(pc.index_in(distinct.keys, fold(known))), distinct.texts)
-        return _categories(Distinct(distinct.codes, spellings))
+        spellings = known.take(pc.index_in(distinct.texts, known))
+        if spellings.null_count:
+            distinct = distinct.merged()
+            spellings = pc.coalesce(known.take(distinct.positions_in(self.spellings)), distinct.texts)
+        used = pc.unique(spellings)
+        used = used.take(pc.sort_indices(spelling_keys(used)))
+        return _categories(Distinct(distinct.spread(np.asarray(pc.index_in(spellings, used)), -1), used))
+
+    def cells(self, values: Any) -> Arrow:
+        """The values in Arrow, with training's answers on missing markers and centuries applied."""
+        array = without_markers(as_arrow(values), self.markers)
+        if self.first_year and is_text(decoded(array).type):
+            return with_full_years(decoded(array), self.first_year)
+        return array
 
 
 @dataclass(frozen=True)
@@ -123,7 +135,8 @@ class Schema:
             cells |= as_at_training({name: alike[name] for name in alike if is_text(alike[name].type)}, option, settled)
         typed, strays = {}, {}
         for name, column in self.columns.items():
-            typed[name], strays[name] = column.read(cells[name])
+            # A marker such as 1900-01-01 shows only once 01/01/1900 is rewritten.
+            typed[name], strays[name] = column.read(without_markers(cells[name], column.markers))
         return pd.DataFrame(typed, index=table.index, copy=False), pd.DataFrame(strays, index=table.index, copy=False)
 
     def _cells(self, table: pd.DataFrame) -> dict[str, Arrow]:
@@ -135,7 +148,7 @@ class Schema:
             )
         if repeated := [name for name in table.columns[table.columns.duplicated()] if name in found.values()]:
             raise InputError(f"The data has the column {quoted(repeated[0])} more than once. Keep one.")
-        return {name: without_markers(as_arrow(table[found[name]]), self.columns[name].markers) for name in found}
+        return {name: column.cells(table[found[name]]) for name, column in self.columns.items()}
 
     def to_json(self) -> dict[str, Any]:
         return {name: asdict(column) for name, column in self.columns.items()}
@@ -193,14 +206,24 @@ def hidden_kind(name: str, distinct: Distinct, way_out: str | None) -> Kind | No
         scale = strays.any() and (~strays).sum() <= 12 and distinct.counts[strays].min() >= max(5, len(present) / 50)
         if scale or _long_ids(numbers):
             return None
-    elif _mostly(sample, ~np.isnat(sample.dates[0]) | matches(sample.texts, LOCAL_DATE), sample.dates[1]):
+    elif _mostly(
+        sample,
+        _look_like_dates(sample),
+        sample.dates[1],
+    ):
         kind, strays = "date", distinct.dates[1]
+        # Asked even of an unused column: its type, and so each row's key, must not turn on today's date.
+        if strays.any() and lacks_century(distinct.texts.filter(strays)).all():
+            way_out = ""
     else:
         return None
     if strays.any() and way_out is not None:
-        cells = distinct.texts.take(pa.array(distinct.codes, mask=distinct.codes < 0))
-        raise stray_error(name, kind, cells, distinct.spread(strays, False), way_out)
+        raise stray_error(name, kind, distinct.cells, distinct.spread(strays, False), way_out)
     return None if strays.any() else kind
+
+
+def _look_like_dates(sample: Distinct) -> Bools:
+    return ~np.isnat(sample.dates[0]) | matches(sample.texts, LOCAL_DATE) | lacks_century(sample.texts)
 
 
 def _mostly(sample: Distinct, fitting: Bools, strays: Bools) -> bool:
@@ -219,4 +242,4 @@ def _categories(distinct: Distinct) -> Any:
 
 
 def _texts(distinct: Distinct) -> Any:
-    return pd.array(distinct.texts.take(pa.array(distinct.codes, mask=distinct.codes < 0)), dtype="str")
+    return pd.array(distinct.cells, dtype="str")

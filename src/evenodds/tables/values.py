@@ -3,9 +3,12 @@
 Text is cleaned once per distinct value rather than once per row, which is what keeps large tables fast.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -25,36 +28,45 @@ MISSING = ("", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "
 # These may name a category ("None" for a religion), but among numbers and dates they are gaps.
 GAPS = ("none", "-", "--", "–", "—", ".", "inf", "-inf", "infinity", "-infinity", "#div/0!", "#value!", "#num!")
 _COMMON_GAPS = pa.array(["?", "NA", "N/A", "NULL"])
+FIRST_YEAR = 1950  # of the hundred in which two-digit years lie
 EXACT = 2.0**53  # a float holds every whole number below this
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # Narrower than a number, so that codes such as 12E3 and twenty-digit ids stay distinct.
 _NUMERAL = r"^[+-]?(\d{1,15}(\.\d*)?|\.\d+)([eE][+-]\d\d?)?$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(([,'\x{2019}\s\p{Zs}]\d{3})+|(,\d\d)+,\d{3})(\.\d*)?$"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _ISO_DATE = r"^\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?([ T].*)?$"
-_WORDED_DATE = rf"(?i)^([a-z]+,? )?(\d\d?[a-z]*\.?[ -]{_MONTH}|{_MONTH} \d\d?[a-z]*),?[ -](\d\d|\d{{4}})(,? .*)?$"
+_DAY_AND_MONTH = rf"(?:[a-z]+,? )?(?:\d\d?(?:st|nd|rd|th)?\.?[ -]?{_MONTH}|{_MONTH} \d\d?[a-z]*[, -]),?[ -]?"
+_WORDED_DATE = rf"(?i)^{_DAY_AND_MONTH}\d{{4}}(,? .*|:.*)?$"
 LOCAL_DATE = r"^(?P<first>[0-3]?\d)[/.-](?P<second>[0-3]?\d)[/.-](?P<year>\d{4}|\d\d)(?P<time>,? .*|)$"
+SHORT_YEAR = rf"(?i)^(?P<day>(?:[0-3]?\d[/.-]){{2}}|{_DAY_AND_MONTH})(?P<year>\d\d)(?P<time>,? .*|:.*|)$"
+_COMPACT_DATE = r"^(19|20|99)\d{6}$"
+_SERIAL_DATE = r"^[1-6]\d{4}(\.\d+)?$"  # a spreadsheet's count of days, from 1927 to 2091
+_SERIAL_ZERO = np.datetime64("1899-12-30", "us")
+_CODE = r"^[A-Z]{2,5}$"
 
 
 def as_arrow(column: Any) -> Arrow:
     """A pandas column, or any sequence, as Arrow. Values with no common type become text, and durations days."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
-    try:
+    with suppress(pa.ArrowException, OverflowError, TypeError):
         array = pa.array(column, from_pandas=True)
         if pa.types.is_duration(array.type):
             return pa.array(np.asarray(array) / np.timedelta64(1, "D"), from_pandas=True)
-        if not pa.types.is_nested(array.type):
+        # Among dates, Arrow takes a number for microseconds since 1970.
+        mixed = is_date(array.type) and pd.api.types.infer_dtype(column).startswith("mixed")
+        if not (mixed or pa.types.is_nested(array.type)):
             return array
-    except (pa.ArrowException, OverflowError):
-        pass
     return pa.array([None if pd.isna(value) is True else cell_text(value) for value in column], pa.string())
 
 
 def cell_text(value: object) -> str:
-    """A spreadsheet keeps 512 as 512.0, and that point must not be taken for the file's decimal mark."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    """A number must read the same under either decimal mark: 512.0 loses its point, and 7.125 gains a zero."""
+    if isinstance(value, float | Decimal):
+        return re.sub(r"\.\d{3}$", r"\g<0>0", str(value).removesuffix(".0"))
+    return str(value)
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -71,6 +83,11 @@ def is_text(kind: pa.DataType) -> bool:
 
 def decoded(array: Arrow) -> Arrow:
     return array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
+
+
+def has_long_numbers(array: Arrow) -> bool:
+    """Whether any has more digits than a float keeps, so that two of them could be taken for one."""
+    return is_number(array.type) and bool((np.abs(np.asarray(array.cast(pa.float64(), safe=False))) >= EXACT).any())
 
 
 def mask(flags: Arrow) -> Bools:
@@ -98,7 +115,18 @@ def as_text(array: Arrow) -> Arrow:
 
 
 def fold(texts: Arrow) -> Arrow:
-    """One key for all spellings of a value: ` Male`, `male` and `Male.`; `1`, `1.0` and `True`."""
+    """As `spelling_keys`, and with one key for all ways to write a number. Row keys rest on this: never change it."""
+    keys = _plain_words(texts)
+    numerals = numerals_in(keys)
+    return keys if numerals.null_count == len(keys) else pc.coalesce(as_text(numerals), keys)
+
+
+def spelling_keys(texts: Arrow) -> Arrow:
+    """One key for all spellings of a value: ` Male` and `male.`; `1`, `1.0` and `True`. Not the codes 1.1 and 1.10."""
+    return pc.replace_substring_regex(_plain_words(texts), r"^(-?\d+)\.0+$", r"\1")
+
+
+def _plain_words(texts: Arrow) -> Arrow:
     if not mask(pc.string_is_ascii(texts)).all():
         texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), r"[\x{200b}\x{feff}]", "")
         for pattern, plain in ((r"[\x{2018}\x{2019}]", "'"), (r"[\x{201c}\x{201d}]", '"'), (r"\p{Pd}", "-")):
@@ -106,9 +134,7 @@ def fold(texts: Arrow) -> Arrow:
     keys = pc.utf8_trim_whitespace(pc.replace_substring_regex(pc.utf8_lower(texts), r"[\s\x00]+", " "))
     keys = pc.coalesce(pc.if_else(pc.equal(keys, "."), keys, None), pc.utf8_rtrim(keys, "."))
     flag = pc.index_in(keys, pa.array(["false", "true"]))
-    keys = pc.coalesce(flag.cast(pa.string()), keys)
-    numerals = numerals_in(keys)
-    return keys if numerals.null_count == len(keys) else pc.coalesce(as_text(numerals), keys)
+    return pc.coalesce(flag.cast(pa.string()), keys)
 
 
 def numerals_in(keys: Arrow) -> Arrow:
@@ -121,11 +147,27 @@ def without_markers(column: Arrow, markers: Sequence[str]) -> Arrow:
     if not markers:
         return column
     column = decoded(column)
-    if not (is_text(column.type) or is_number(column.type)):
+    if not (is_text(column.type) or is_number(column.type) or is_date(column.type)):
         return column
     values = pc.unique(column)
     found = values.filter(pc.is_in(fold(as_text(values)), fold(pa.array(markers))))
     return pc.if_else(pc.is_in(column, found), None, column) if len(found) else column
+
+
+def with_full_years(texts: Arrow, first_year: int | None = None) -> Arrow:
+    """With two-digit years placed in the hundred from `first_year`.
+
+    Without that they lie in 1950 to 2049, but one that would be in the future stays as it is, to be asked about.
+    """
+    parts = pc.extract_regex(pc.utf8_trim_whitespace(texts), SHORT_YEAR)
+    if parts.null_count == len(parts):
+        return texts
+    day, short, time = (pc.struct_field(parts, name) for name in ("day", "year", "time"))
+    first = first_year or FIRST_YEAR
+    years = first + (np.asarray(pc.fill_null(short.cast(pa.int32()), 0)) - first) % 100
+    latest = date.today().year if first_year is None else first + 99
+    full = pa.array(years, mask=years > latest).cast(day.type)
+    return pc.coalesce(pc.binary_join_element_wise(day, full, time, pa.scalar("", day.type)), texts)
 
 
 def key_of(value: object) -> str:
@@ -140,7 +182,8 @@ class Distinct:
     texts: Arrow
 
     @classmethod
-    def of(cls, column: Any) -> "Distinct":
+    def of(cls, column: Any, na_is_code: bool | None = None) -> "Distinct":
+        """`NA` is missing unless it is a code. Where the caller cannot say, it is one among such as EU and APAC."""
         array = as_arrow(column)
         if not pa.types.is_dictionary(array.type):
             hashable = is_text(array.type) or pa.types.is_primitive(array.type)
@@ -149,7 +192,12 @@ class Distinct:
             array = array.combine_chunks()
         codes = np.asarray(pc.fill_null(array.indices.cast(pa.int32()), -1))
         found = cls(codes, pc.utf8_trim_whitespace(as_text(array.dictionary)))
-        keep = ~_among(found.texts, MISSING) & mask(found.texts.is_valid()) & (found.counts > 0)
+        used = mask(found.texts.is_valid()) & (found.counts > 0)
+        keep = used & ~_among(found.texts, MISSING)
+        if (na := used & mask(pc.equal(found.texts, "NA"))).any():
+            among_codes = matches(found.texts.filter(keep), _CODE).sum() > keep.sum() / 2
+            if na_is_code or (na_is_code is None and among_codes):
+                keep |= na
         return found if keep.all() else cls(found.spread(_positions(keep), -1), found.texts.filter(keep))
 
     @cached_property
@@ -160,6 +208,20 @@ class Distinct:
     def keys(self) -> Arrow:
         return fold(self.texts)
 
+    @cached_property
+    def spelling_keys(self) -> Arrow:
+        return spelling_keys(self.texts)
+
+    @property
+    def cells(self) -> Arrow:
+        return self.texts.take(pa.array(self.codes, mask=self.codes < 0))
+
+    def positions_in(self, known: Sequence[str]) -> Arrow:
+        """Where each text is among `known`, else null. 1234 finds 01234 only if `known` has no 1234."""
+        texts = pa.array(known, pa.string())
+        spelt = pc.index_in(self.spelling_keys, spelling_keys(texts))
+        return spelt if spelt.null_count == 0 else pc.coalesce(spelt, pc.index_in(self.keys, fold(texts)))
+
     def spread(self, per_text: NDArray[Any], missing: Any) -> NDArray[Any]:
         """One value per row from one per distinct text."""
         return np.append(per_text, np.array(missing, per_text.dtype))[self.codes]
@@ -167,9 +229,9 @@ class Distinct:
     def merged(self) -> "Distinct":
         """With the spellings of each value merged into its commonest, in sorted order of their keys."""
         texts = pc.replace_substring_regex(self.texts, r"^(-?\d+)\.0*$", r"\1")
-        ranked = pa.table({"key": self.keys, "rank": -self.counts, "text": texts})
+        ranked = pa.table({"key": self.spelling_keys, "rank": -self.counts, "text": texts})
         order = np.asarray(pc.sort_indices(ranked, [(name, "ascending") for name in ranked.column_names]))
-        keys = self.keys.take(order)
+        keys = self.spelling_keys.take(order)
         first = np.ones(len(order), bool)
         first[1:] = mask(pc.not_equal(keys[1:], keys[:-1]))
         places = np.empty(len(order), np.int32)
@@ -190,17 +252,22 @@ class Distinct:
                 texts = pc.if_else(grouped, pc.replace_substring_regex(texts, r"[^\d.-]", ""), texts)
             plain = matches(texts, _NUMBER)
         numbers = _finite(pc.if_else(plain, texts, None).cast(pa.float64())) / scale
-        return numbers, ~plain & ~_among(self.texts, GAPS)
+        return numbers, ~plain & ~_among(self.texts, MISSING + GAPS)
 
     @cached_property
     def dates(self) -> tuple[Dates, Bools]:
         """Each text's moment in UTC, and which texts are neither a date nor a gap."""
         dates = np.full(len(self.texts), "NaT", "datetime64[us]")
-        for pattern, form in ((_ISO_DATE, "ISO8601"), (f"{_ISO_DATE}|{_WORDED_DATE}", "mixed")):
-            if (chosen := np.isnat(dates) & matches(self.texts, pattern)).any():
-                parsed = pd.to_datetime(self.texts.filter(chosen).to_pandas(), format=form, errors="coerce", utc=True)
+        # SAS joins the time to the date by a colon: 31JAN2024:10:30:00.
+        texts = pc.replace_substring_regex(with_full_years(self.texts), r"([A-Za-z]\d{4}):", r"\1 ")
+        for pattern, form in ((f"{_ISO_DATE}|{_COMPACT_DATE}", "ISO8601"), (f"{_ISO_DATE}|{_WORDED_DATE}", "mixed")):
+            if (chosen := np.isnat(dates) & matches(texts, pattern)).any():
+                parsed = pd.to_datetime(texts.filter(chosen).to_pandas(), format=form, errors="coerce", utc=True)
                 dates[chosen] = parsed.dt.tz_localize(None).to_numpy("datetime64[us]")
-        return dates, np.isnat(dates) & ~_among(self.texts, GAPS)
+        serial = matches(texts, _SERIAL_DATE)
+        seconds = np.asarray(texts.filter(serial).cast(pa.float64())) * 86_400
+        dates[serial] = _SERIAL_ZERO + seconds.round().astype("timedelta64[s]")
+        return dates, np.isnat(dates) & ~_among(self.texts, MISSING + GAPS)
 
 
 def plain_numbers(array: Arrow) -> Floats | None:
@@ -264,6 +331,11 @@ def stray_error(name: str, kind: str, array: Arrow, strays: Bools, way_out: str 
     value = as_text(array.take(rows[:1]))[0].as_py().strip()
     found = f"Column {name!r} holds {kind}s, but has {quoted(value)} in data row {first_row + rows[0] + 1:,}"
     found += f" and other text in {len(rows) - 1:,} more." if len(rows) > 1 else "."
+    if kind == "date" and lacks_century(pa.array([value]))[0]:
+        return InputError(
+            f"{found} Its year could be past or to come. Write it in full, or name the earliest year that two digits "
+            f"can mean (--read first_year={date.today().year - 99} if all are past, or first_year={FIRST_YEAR})."
+        )
     if kind == "date" and matches(pa.array([value]), LOCAL_DATE)[0]:
         return InputError(
             f"{found} The day or the month could come first: write it as 2024-12-31, "
@@ -272,10 +344,14 @@ def stray_error(name: str, kind: str, array: Arrow, strays: Bools, way_out: str 
     return InputError(f"{found} Correct it, or have it read as missing (--read missing=WORD).{way_out}")
 
 
+def lacks_century(texts: Arrow) -> Bools:
+    return matches(with_full_years(texts), SHORT_YEAR)
+
+
 def quoted(*texts: object) -> str:
     """A few values for a message, each cut short."""
     shown = [repr(text if len(text) <= 40 else text[:37] + "...") for text in map(str, texts[:6])]
-    return ", ".join(shown) + (", ..." if len(texts) > 6 else "")
+    return ", ".join([*shown, "..."] if len(texts) > 6 else shown)
 
 
 def _cast(array: Arrow, kind: pa.DataType) -> Arrow | None:
