@@ -20,7 +20,7 @@ from tests.servers import free_port, web_server
 from tests.workspaces import CANDIDATES, cli, command, configure, retrain
 
 PASSWORD = "s3cr@t/p:w%41d"
-FLAGS = "--label approved --sensitive sex"
+FLAGS = "--label approved --favorable yes --sensitive sex"
 
 
 def typed(source, **keywords):
@@ -42,9 +42,10 @@ def site(tmp_path):
     return folder
 
 
-def test_a_url_gives_the_same_table_as_the_file(site):
+def test_a_url_gives_the_same_table_as_the_file(site, monkeypatch):
+    monkeypatch.setenv("QUERY", "$limit=5000&raw=1")
     with web_server(site) as address:
-        for ending in ("", "?$limit=5000&raw=1"):
+        for ending in ("", "?$QUERY"):
             pd.testing.assert_frame_equal(typed(f"{address}/loans.csv.gz{ending}"), typed(site / "loans.csv.gz"))
 
 
@@ -79,12 +80,39 @@ def test_a_server_that_is_down_is_tried_again(source, query):
         "jdbc:postgresql://127.0.0.1/db?user=me&password=s3cr",
         "https://127.0.0.1/a.csv?X-Amz-Signature=s3cr",
         "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Ds3cr",
+        "http://s3cr@127.0.0.1/a.csv",
+        "https://s3cr:@127.0.0.1/a.csv",
+        "s3://s3cr@bucket/a.csv",
+        "simplecache::https://s3cr@127.0.0.1/a.csv",
+        "https://127.0.0.1/a.csv?auth=s3cr",
+        "https://127.0.0.1/a.csv?a=$A&unheard_of=s3cr&b=$B",
+        "https://127.0.0.1/a.csv?s3cr",
+        "https://127.0.0.1/a.csv?s3cr==",
+        "https://127.0.0.1/a.csv#s3cr",
+        "https://127.0.0.1/a.csv;session=s3cr",
+        "az://box/a.csv?sas=s3cr",
+        "snowflake://me@account/db?passcode=s3cr",
     ],
 )
 def test_a_password_in_a_url_is_refused_without_being_shown(source):
     with pytest.raises(InputError, match="environment variable") as raised:
         Location(source)
     assert "s3cr" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "postgresql://me@host:5432/db?sslmode=$SSL_MODE",
+        "https://$TOKEN@host/a.csv?auth=${TOKEN}&$MORE",
+        "https://host:8080/@team/year=2024/a.csv",
+        "s3://bucket/year=2024/part-?.csv",
+        "abfs://box@account.example/a.csv",
+        "why?a=1.csv",
+    ],
+)
+def test_names_and_variables_are_no_secrets(source):
+    assert Location(source).source == source
 
 
 def test_a_variable_that_is_not_set_is_named(monkeypatch):

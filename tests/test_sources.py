@@ -11,13 +11,15 @@ import zipfile
 from datetime import date, datetime
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from evenodds.errors import InputError, PassingError
-from evenodds.sources import delimited, formats, location, read_batches, read_table, reader
+from evenodds.sources import delimited, formats, limits, read_batches, read_table, reader
+from evenodds.tables.rules import read_numbers
 from evenodds.tables.schema import Schema
 
 CLEAN = pd.DataFrame(
@@ -57,7 +59,7 @@ def saved(folder, content, name="table.csv"):
 
 
 def zipped(**members):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in members.items():
             archive.writestr(f"{name}.csv", text)
     return buffer.getvalue()
@@ -178,10 +180,12 @@ def test_a_day_or_a_decimal_mark_is_never_guessed(tmp_path):
         ("a.xlsx", FILES["a.xlsx"][:-200], "cut short"),
         ("a.jsonl", JSON_LINES[:-10], "line 6 is not JSON"),
         ("a.jsonl", "1\n2\n", "must be a JSON object"),
+        ("a.dta", b"<stata_dta>\xff", r"does not read \.dta files.*CSV or Parquet"),
+        ("a.feather", b"ARROW1\0\0\xff", r"does not read \.feather files"),
         ("a.zip", zipped(a=CSV, b=CSV), "holds 2 tables"),
         ("a.csv", ",".join(f"c{i}" for i in range(2001)) + "\n" + "1," * 2000 + "1\n", "2,001 columns.*limit is 2,000"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_damaged_file_is_refused(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -275,15 +279,69 @@ def test_a_file_that_changes_while_it_is_read_is_tried_again(tmp_path):
 
 
 def test_limits_on_size_refuse_before_any_row_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_CELLS", 29)
+    monkeypatch.setattr(limits, "MAX_CELLS", 29)
     monkeypatch.setattr(pq.ParquetFile, "iter_batches", None)
     for name in ("a.parquet", "plain.csv"):
         with pytest.raises(InputError, match="over 29 cells"):
             read_table(saved(tmp_path, FILES[name], name))
-    monkeypatch.setattr(formats, "MAX_WHOLE_BYTES", 100)
-    with pytest.raises(InputError, match="the limit for a workbook"):
+    monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", len(FILES["a.xlsx"]))
+    with pytest.raises(InputError, match=r"bytes when unpacked, the limit\. Save it as CSV"):
         read_table(saved(tmp_path, FILES["a.xlsx"], "a.xlsx"))
-    monkeypatch.setattr(location, "MAX_BYTES", 100)
-    with pytest.raises(InputError, match="GB, and the limit is"):
+    monkeypatch.setattr(limits, "MAX_BYTES", 100)
+    with pytest.raises(InputError, match="over 100 bytes"):
         read_table(tmp_path / "plain.csv")
     assert len(next(read_batches(tmp_path / "plain.csv"))) == 6  # prediction streams, and has no limit
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.xz", "a.zip", "a.parquet"])
+def test_the_limit_is_on_what_a_file_expands_to(tmp_path, monkeypatch, name):
+    text = HEADER + "\n" + BODY * 1000
+    packed = {
+        "a.csv.gz": gzip.compress(text.encode()),
+        "a.csv.xz": lzma.compress(text.encode()),
+        "a.zip": zipped(a=text),
+        "a.parquet": pd.DataFrame({"a": [text]}).to_parquet(compression="zstd"),
+    }
+    monkeypatch.setattr(limits, "MAX_BYTES", 50_000)
+    monkeypatch.setitem(formats._READERS, "csv", None)
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", None)
+    assert len(packed[name]) < 50_000
+    with pytest.raises(InputError, match="over 50,000 bytes when unpacked"):
+        read_table(saved(tmp_path, packed[name], name))
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.csv.gz", ""), ("a.csv.gz", CSV), ("a.jsonl.gz", '{"a": "')], ids=range(3)
+)
+def test_an_endless_row_is_refused(tmp_path, name, start):
+    content = gzip.compress(start.encode() + b"x" * 4 * limits.MAX_ROW_BYTES, 1)
+    with pytest.raises(InputError, match="bytes in one row"):
+        list(read_batches(saved(tmp_path, content, name)))
+
+
+def test_a_far_cell_is_refused_and_a_hidden_sheet_passed_over(tmp_path):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(lists=SHEET[:3], data=SHEET)))
+    book["lists"].sheet_state = "hidden"
+    book.active = 1
+    book["data"]["XFD1048576"].number_format = "0.00"  # a format alone takes no room
+    book.save(path := tmp_path / "a.xlsx")
+    assert_clean(path)
+    assert len(read_table(path, options={"sheet": "lists"})) == 2
+    book["data"]["CQ1048576"] = "x"
+    book.save(path)
+    with pytest.raises(InputError, match="row 1,048,576 and column 95: delete stray cells"):
+        read_table(path)
+
+
+def test_a_far_date_survives_parquets_old_timestamps(tmp_path):
+    ends = pa.table({"ends": [datetime(9999, 12, 31)]})
+    pq.write_table(ends, path := tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert typed(path)["ends"][0].year == 9999
+
+
+def test_a_header_written_as_a_comment_is_found_by_its_names(tmp_path):
+    table = read_table(saved(tmp_path, "# " + CSV))
+    assert read_numbers(table, "income")[0] == 1234.5
+    with pytest.raises(InputError, match=r"is a comment.*skip=1"):
+        read_table(path := saved(tmp_path, "# Loans, by sex\nsex,hired\n" + "F,yes\nM,no\n" * 2))
+    assert list(read_table(path, options={"skip": 1})) == ["sex", "hired"]

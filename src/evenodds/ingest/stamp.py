@@ -11,10 +11,21 @@ from typing import Any
 
 from evenodds.config import Ingest
 from evenodds.datasets import dataset_files
+from evenodds.sources.limits import check_bytes
 from evenodds.sources.location import Location
 from evenodds.tables.columns import find_column
 
-_VERSION_FIELDS = ("ETag", "etag", "md5Hash", "generation", "Content-MD5", "Digest", "LastModified", "mtime")
+_VERSION_FIELDS = (
+    "ETag",
+    "etag",
+    "md5Hash",
+    "generation",
+    "Content-MD5",
+    "Digest",
+    "Last-Modified",
+    "LastModified",
+    "mtime",
+)
 _SETTLED_NS = 2 * 10**9  # a file this young could change again within one tick of a coarse file system clock
 
 
@@ -26,10 +37,13 @@ def source_stamp(settings: Ingest, root: Path, cache_dir: Path) -> str:
     elif (location := Location(settings.source, root)).is_database or settings.query:
         return uuid.uuid4().hex
     elif location.is_url:
-        marks = [[name, _version(info)] for name, info in location.remote_files()[1].items()]
+        from evenodds.sources.remote import remote_files
+
+        _, files = remote_files(location)
+        marks = [[name, _version(info)] for name, info in files.items()]
     else:
         paths = location.local_files()
-        location.check_size(path.stat().st_size for path in paths)
+        check_bytes(location.source, sum(path.stat().st_size for path in paths))
         # A part's name counts, as its folders can hold columns (year=2024).
         marks = [[os.path.relpath(path, root) for path in paths], cache.hashes(paths)]
     if settings.image and settings.source:

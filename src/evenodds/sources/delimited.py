@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from evenodds.errors import InputError
-from evenodds.sources.layout import find_header
+from evenodds.sources.layout import SAMPLE_ROWS, find_header
+from evenodds.sources.limits import MAX_ROW_BYTES, check_row
 from evenodds.sources.options import ReadOptions
 from evenodds.tables.values import quoted
 
-SAMPLE_ROWS = 200
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = MAX_ROW_BYTES  # Arrow needs each row to fit a block
 
 
 def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
@@ -28,7 +28,9 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
     text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
     if "\0" in text.partition("\n")[0]:
         raise UnicodeError
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     lines = list(islice(io.StringIO(text, newline=""), SAMPLE_ROWS + (options.skip or 0)))
+    check_row(name, max(map(len, lines), default=0) + 1)
     delimiter = options.delimiter or _delimiter(lines[options.skip or 0 :])
     parser = csv.reader(lines, delimiter=delimiter)
     rows, ends = [], [0]
@@ -39,7 +41,9 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
     if body and all(len(row) == len(rows[0]) + 1 and not row[-1] for row in body):
         rows[0].append("")  # every line but the header ends with a separator
     names, start = find_header(name, rows, options)
-    above = len("".join(lines[: ends[start]]).encode()) + 3 * head.startswith(codecs.BOM_UTF8)
+    above = len("".join(lines[: ends[start]]).encode())
+    if head.startswith(codecs.BOM_UTF8):
+        above += len(codecs.BOM_UTF8)
     texts = dict.fromkeys(names, pa.string())
     yield pa.schema(texts, metadata={"delimiter": delimiter}).empty_table()
     if not head[above:].strip():
@@ -61,11 +65,14 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
                 pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
                 pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=[""]),
             ):
-                last = batch.columns[-1][-1].as_py() or "" if len(batch) else last
+                if len(batch):
+                    last = batch.columns[-1][-1].as_py() or ""
                 yield pa.Table.from_batches([batch]).replace_schema_metadata({"delimiter": delimiter})
         except pa.ArrowInvalid as error:
             if ragged:
                 raise _ragged_error(name, ragged[0], delimiter) from None
+            if "straddl" in str(error):
+                check_row(name, MAX_ROW_BYTES + 1)
             raise (UnicodeError() if "UTF8" in str(error) else error) from None
     # Arrow lets a quote that is never closed run to the end of the file.
     if last.endswith(("\n", "\r")) and delimiter in last:
@@ -85,8 +92,10 @@ def _delimiter(lines: list[str]) -> str:
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # Excel's way to say it
         return declared[1]
     best = max("\t;|,", key=fit)
-    filled = sum(bool(line.strip()) for line in lines)
-    return best if fit(best)[0] else " " if filled > 1 and fit(" ")[0] == filled else ","
+    if fit(best)[0]:
+        return best
+    filled = [line for line in lines if line.strip()]
+    return " " if len(filled) > 1 and fit(" ")[0] == len(filled) else ","
 
 
 def _ragged_error(name: str, row: Any, delimiter: str) -> InputError:

@@ -10,7 +10,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from datetime import date, datetime, time
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,26 +17,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenodds._support.lookup import unknown
 from evenodds.errors import InputError, PassingError
-from evenodds.sources.delimited import SAMPLE_ROWS, read_delimited
-from evenodds.sources.layout import check_width, find_header, unique_names
+from evenodds.sources import limits
+from evenodds.sources.delimited import read_delimited
+from evenodds.sources.layout import unique_names
 from evenodds.sources.location import COMPRESSIONS, format_of
 from evenodds.sources.options import ReadOptions
-from evenodds.tables.values import as_arrow, cell_text, has_long_numbers, is_text, mask, quoted
+from evenodds.sources.workbook import read_workbook
+from evenodds.tables.values import as_arrow, has_long_numbers, is_text, mask
 
 BATCH_ROWS = 100_000
-MAX_WHOLE_BYTES = 200 * 2**20  # for a workbook or a JSON array, which cannot be read in pieces
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_FOREIGN = (".dta", ".sav", ".sas7bdat", ".xpt", ".rds", ".rdata", ".feather", ".arrow", ".orc", ".avro", ".pkl")
 _DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error, zipfile.BadZipFile, lzma.LZMAError, zlib.error)
 
 
-def read_file(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
-    """The first table has the file's columns, even if it has no rows."""
+def read_file(name: str, path: Path, options: ReadOptions, whole: bool = False) -> Iterator[pa.Table]:
+    """The first table has the file's columns, even if it has no rows. The size is limited if it is held `whole`."""
     before = path.stat()
     try:
         with ExitStack() as stack:
+            if whole and path.is_file() and path.suffix.lower() in COMPRESSIONS:
+                _check_unpacked_size(name, path, stack)
             kind, plain = _unpacked(name, path, options, stack)
             for table in _READERS[kind](name, plain, options):
                 yield _without_blank_rows(table) if kind in ("csv", "excel") else table
@@ -56,6 +58,27 @@ def read_file(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]
         raise PassingError(f"{name} changed while it was being read. Try again when it is complete.")
 
 
+def _check_unpacked_size(name: str, path: Path, stack: ExitStack) -> None:
+    stream, _ = _decompressed(name, path, stack)
+    size = 0
+    while block := stream.read(1 << 20):
+        size += len(block)
+        limits.check_bytes(name, size)
+
+
+def _decompressed(name: str, path: Path, stack: ExitStack) -> tuple[IO[bytes], str]:
+    """A compressed file's content, and the name that shows its format."""
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        members = [member for member in archive.namelist() if format_of(member) and "__MACOSX" not in member]
+        if len(members) != 1:
+            raise InputError(f"{name} holds {len(members)} tables, not one. Unpack it and name a file or the folder.")
+        return archive.open(members[0]), members[0]
+    codec = {".gz": "gzip", ".zst": "zstd"}.get(suffix, suffix[1:])
+    return stack.enter_context(lzma.open(path) if codec == "xz" else pa.input_stream(path, codec)), path.name
+
+
 def _unpacked(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> tuple[str, Path]:
     """The format, and a file that Arrow can open by itself: a temporary copy where need be."""
 
@@ -66,16 +89,13 @@ def _unpacked(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> 
         return target
 
     kind, suffix = options.format or format_of(path.name), path.suffix.lower()
-    if not path.is_file() or (suffix != path.suffix and suffix in COMPRESSIONS):  # a pipe, or .GZ
+    if suffix in _FOREIGN and not kind:
+        raise InputError(f"evenodds does not read {suffix} files such as {name}. Save it as CSV or Parquet.")
+    if not path.is_file():  # a pipe
         path = copy(path.open("rb"), suffix)
-    if suffix == ".zip":
-        archive = stack.enter_context(zipfile.ZipFile(path))
-        members = [member for member in archive.namelist() if format_of(member) and "__MACOSX" not in member]
-        if len(members) != 1:
-            raise InputError(f"{name} holds {len(members)} tables, not one. Unpack it and name a file or the folder.")
-        kind, path = options.format or format_of(members[0]), copy(archive.open(members[0]), "")
-    elif suffix == ".xz":
-        path = copy(lzma.open(path), "")  # noqa: SIM115
+    if suffix in COMPRESSIONS and path.suffix not in (".gz", ".bz2", ".zst", ".lz4"):  # which Arrow opens by name
+        stream, inner_name = _decompressed(name, path, stack)
+        kind, path = options.format or format_of(inner_name), copy(stream, "")
     with path.open("rb") as file:
         start = file.read(4)
     if not start:
@@ -93,43 +113,14 @@ def _unpacked(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> 
 def _read_parquet(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
     import pyarrow.parquet
 
-    with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
-        check_width(name, len(file.schema_arrow))
+    # Old writers store moments in 96 bits, and nanoseconds would wrap 9999-12-31 round to 1816.
+    with pyarrow.parquet.ParquetFile(path, pre_buffer=False, coerce_int96_timestamp_unit="us") as file:
+        limits.check_width(name, len(file.schema_arrow))
         cells = file.metadata.num_rows * file.metadata.num_columns
-        yield _flat(file.schema_arrow.empty_table()).replace_schema_metadata({"cells": str(cells)})
+        size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
+        yield _flat(file.schema_arrow.empty_table()).replace_schema_metadata({"cells": str(cells), "bytes": str(size)})
         for batch in file.iter_batches(BATCH_ROWS):
             yield _flat(pa.Table.from_batches([batch]))
-
-
-def _read_excel(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    _check_size(name, path.stat().st_size, "a workbook")
-    try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        if options.sheet is not None and options.sheet not in book.sheet_names:
-            raise unknown("sheet", options.sheet, book.sheet_names)
-        titles = [options.sheet] if options.sheet else book.sheet_names
-        sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
-    except CalamineError as error:
-        raise OSError(str(error)) from None
-    tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
-    if len(tables) > 1:
-        filled = quoted(*(sheet.name for sheet in tables))
-        raise InputError(f"{name} has several sheets with data: {filled}. Name one (--read sheet=NAME).")
-    rows = tables[0].to_python(skip_empty_area=False)
-    margin = tables[0].start[1] if tables[0].start else 0
-    head = [list(map(cell_text, row[margin:])) for row in rows[: SAMPLE_ROWS + (options.skip or 0)]]
-    names, start = find_header(name, head, options)
-    cells = ([_cell(row[i]) for row in rows[start:]] for i in range(margin, margin + len(names)))
-    yield pa.table([as_arrow(column) for column in cells], names)
-
-
-def _cell(value: Any) -> Any:
-    if type(value) is date:  # after one of these, Arrow would cut the time of day from the column's other values
-        return datetime.combine(value, time())
-    return None if value == "" else value
 
 
 def _read_json(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
@@ -138,13 +129,17 @@ def _read_json(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table
 
     with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as file:
         done = 0
-        while lines := file.readlines(1 << 23):
-            text = "".join(lines)
+        while text := file.read(1 << 23):
             if not done and text.lstrip().startswith("["):
-                text += file.read(MAX_WHOLE_BYTES)
-                _check_size(name, len(text), "a JSON array")
+                text += file.read(limits.MAX_ARRAY_BYTES)
+                way_out = "Save it as JSON Lines, CSV or Parquet."
+                limits.check_limit(name, len(text), limits.MAX_ARRAY_BYTES, "characters in one array", way_out)
                 yield _records(name, [text], 0)
                 return
+            rest_of_line = file.readline(limits.MAX_ROW_BYTES + 1)
+            limits.check_row(name, len(rest_of_line))
+            text += rest_of_line
+            lines = text.removesuffix("\n").split("\n")
             try:
                 whole = pyarrow.json.ReadOptions(use_threads=False, block_size=4 * len(text))
                 table = _flat(pyarrow.json.read_json(pa.BufferReader(text.encode()), whole))
@@ -165,7 +160,7 @@ def _records(name: str, lines: list[str], done: int) -> pa.Table:
         try:
             parsed = json.loads(line) if line.strip() else []
         except json.JSONDecodeError as error:
-            where = f"{name}, line {number + line.count(chr(10), 0, min(error.pos, len(line) - 1)):,}"
+            where = f"{name}, line {number + error.lineno - 1:,}"
             raise InputError(f"{where} is not JSON ({error.msg}). The file may be cut short.") from None
         found = parsed if isinstance(parsed, list) else [parsed]
         if not all(isinstance(record, dict) for record in found):
@@ -204,9 +199,4 @@ def _without_blank_rows(table: pa.Table) -> pa.Table:
     return table.filter(~np.isin(np.arange(len(table)), rows)) if len(rows) else table
 
 
-def _check_size(name: str, size: int, kind: str) -> None:
-    if size > MAX_WHOLE_BYTES:
-        raise InputError(f"{name} is over {MAX_WHOLE_BYTES >> 20} MB, the limit for {kind}. Save it as CSV or Parquet.")
-
-
-_READERS = {"csv": read_delimited, "parquet": _read_parquet, "excel": _read_excel, "json": _read_json}
+_READERS = {"csv": read_delimited, "parquet": _read_parquet, "excel": read_workbook, "json": _read_json}

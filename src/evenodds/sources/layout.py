@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evenodds.errors import InputError
+from evenodds.sources.limits import check_width
 from evenodds.sources.options import ReadOptions
 from evenodds.tables.values import GAPS, MISSING, quoted
 
-MAX_COLUMNS = 2000
+SAMPLE_ROWS = 200
 
 _FIGURE = re.compile(r"[+-]?[.,]?\d[\d.,:/ T-]*([eE][+-]?\d+)?")
 
@@ -34,14 +35,19 @@ def find_header(name: str, rows: Sequence[Sequence[str]], options: ReadOptions) 
                 "(--read names=age,sex,...), or number them as column_1 and so on (--read header=false). "
                 "If that row is the header, say so (--read header=true)."
             )
-    if header and options.units is None and _is_second_header(body):
+    if header and options.units is None and (_is_second_header(body) or _is_comment(first, body)):
         raise InputError(
             f"{name} seems to have two header rows: {quoted(*first)} and then {quoted(*body[0])}. "
-            f"If the second has the names, skip the first (--read skip={start + 1}). If it has units or notes, "
+            f"If the first is a comment or a title, skip it (--read skip={start + 1}). If it has units or notes, "
             "say so (--read units=true), and if it is data, say that (--read units=false)."
         )
     numbered = [f"column_{number}" for number in range(1, len(first) + 1)]
-    return unique_names(options.names or (first if header else numbered)), start + header + bool(options.units)
+    names = unique_names(options.names or (first if header else numbered))
+    if header:
+        start += 1
+    if options.units:
+        start += 1
+    return names, start
 
 
 def unique_names(names: Sequence[object]) -> list[str]:
@@ -56,25 +62,30 @@ def unique_names(names: Sequence[object]) -> list[str]:
     return list(result)
 
 
-def check_width(name: str, columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise InputError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
-
-
 def _first_table_row(rows: Sequence[Sequence[str]], filled: list[int]) -> int:
     """Titles and notes above a table are narrower than its rows, or padded with empty cells."""
     widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count)
     width = max(widths, key=lambda width: (widths[width], width))
     usual = sorted(count for row, count in zip(rows, filled, strict=True) if count and len(row) == width)
     typical = usual[len(usual) // 2]
-    return next(i for i, count in enumerate(filled) if count > typical / 2 and (count > 2 or len(rows[i]) >= width))
+    wide_enough = [
+        count > typical / 2 and (count > 2 or len(row) >= width) for row, count in zip(rows, filled, strict=True)
+    ]
+    return wide_enough.index(True)
 
 
 def _is_second_header(body: list[Sequence[str]]) -> bool:
     """Whether the first row has no figure above the columns of figures, and words above at least two."""
-    above = [cell.strip() for i, cell in enumerate(body[0]) if _mostly_figures(_present(body[1:], i))] if body else []
+    if not body:
+        return False
+    above = [cell.strip() for i, cell in enumerate(body[0]) if _mostly_figures(_present(body[1:], i))]
     words = [cell for cell in above if cell.strip("-").lower() not in MISSING + GAPS]
     return len(words) > 1 and not any(_FIGURE.fullmatch(word) for word in words)
+
+
+def _is_comment(first: list[str], body: list[Sequence[str]]) -> bool:
+    """A header may be written as a comment too, but then data follows it."""
+    return first[0].startswith("# ") and len(body) > 3 and not _is_data(list(body[0]), body[1:])
 
 
 def _present(rows: list[Sequence[str]], position: int) -> list[str]:

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from evenodds.errors import InputError
 from evenodds.sources.formats import BATCH_ROWS, read_file
-from evenodds.sources.layout import check_width
+from evenodds.sources.limits import MAX_REQUEST_BYTES as MAX_REQUEST_BYTES
+from evenodds.sources.limits import check_bytes, check_cells, check_limit, check_width
 from evenodds.sources.location import Location, format_of
 from evenodds.sources.notation import Notation
 from evenodds.sources.options import ReadOptions
@@ -23,8 +24,6 @@ from evenodds.tables.columns import column_named
 from evenodds.tables.schema import Schema
 from evenodds.tables.values import Arrow, as_text, cell_text, has_long_numbers, is_number, is_text, quoted
 
-MAX_CELLS = 5 * 10**8
-MAX_REQUEST_BYTES = 64 * 2**20
 _BATCH_CELLS = 30 * BATCH_ROWS
 
 
@@ -66,8 +65,7 @@ def read_request(
     body: bytes, *, options: Mapping[str, Any] | None = None, schema: Schema | None = None
 ) -> pd.DataFrame:
     """The rows of a CSV request, exactly as `read_batches` gives them from a file of the same bytes."""
-    if len(body) > MAX_REQUEST_BYTES:
-        raise InputError(f"The request is over {MAX_REQUEST_BYTES >> 20} MB, the limit. Send fewer rows at a time.")
+    check_limit("The request", len(body), MAX_REQUEST_BYTES, "bytes", "Send fewer rows at a time.")
     reader = Reader(ReadOptions.of({"format": "csv", **(options or {})}), schema)
     with tempfile.NamedTemporaryFile(prefix="evenodds-") as file:
         file.write(body)
@@ -85,15 +83,15 @@ class Reader:
 
     def whole(self, location: Location, query: str | None) -> pd.DataFrame:
         repetitive: dict[str, bool] = {}
-        tables, cells = [], 0
+        tables, cells, size = [], 0, 0
         for table in self.tables(location, query, whole=True):
-            cells += table.num_rows * table.num_columns
-            if cells + int((table.schema.metadata or {}).get(b"cells", 0)) > MAX_CELLS:  # Parquet announces its own
-                raise InputError(
-                    f"{location.source} has over {MAX_CELLS:,} cells (rows × columns), the limit. Take a sample."
-                )
+            announced = table.schema.metadata or {}  # Parquet tells its size before its first row
             if len(table):
                 tables.append(_compact(table, repetitive))
+                cells += table.num_rows * table.num_columns
+                size += tables[-1].nbytes
+            check_cells(location.source, cells + int(announced.get(b"cells", 0)))
+            check_bytes(location.source, size + int(announced.get(b"bytes", 0)))
         if not tables:
             raise InputError(
                 f"{location.source} is empty: it has no rows. If it is still being written, try again later."
@@ -112,7 +110,7 @@ class Reader:
             return
         first: tuple[str, list[str]] | None = None
         for name, path in location.parts(whole):
-            tables = self.file_tables(name, path)
+            tables = self.file_tables(name, path, whole)
             opening = next(tables, pa.table({}))
             first = first or (name, opening.column_names)
             renamed = {own: column_named(own, first[1]) or own for own in opening.column_names}
@@ -126,9 +124,9 @@ class Reader:
                 table = table.replace_schema_metadata(notes)
                 yield table if name == location.source else _with_partitions(table, name)
 
-    def file_tables(self, name: str, path: Path) -> Iterator[pa.Table]:
+    def file_tables(self, name: str, path: Path, whole: bool = False) -> Iterator[pa.Table]:
         notation = self._notation(name)
-        for table in read_file(name, path, self.options):
+        for table in read_file(name, path, self.options, whole):
             check_width(name, table.num_columns)
             yield notation.rewrite(table).replace_schema_metadata(table.schema.metadata)
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 import sqlalchemy
 
 from evenodds.errors import InputError, PassingError
-from evenodds.sources.layout import check_width, unique_names
+from evenodds.sources.layout import unique_names
+from evenodds.sources.limits import check_width
 from evenodds.sources.location import Location
 from evenodds.tables.values import as_arrow
 
@@ -39,9 +40,8 @@ def read_query(location: Location, query: str | None) -> Iterator[pa.Table]:
         down = not connected and not _REFUSED.search(reason) and engine.name != "sqlite"
         if down or getattr(error, "connection_invalidated", False) or "database is locked" in reason:
             raise PassingError(f"The database {location.source} does not answer: {reason}") from None
-        raise InputError(
-            f"{'The query failed on' if connected else 'Cannot open'} {location.source}: {reason}"
-        ) from None
+        failure = "The query failed on" if connected else "Cannot open"
+        raise InputError(f"{failure} {location.source}: {reason}") from None
 
 
 def _engine(location: Location) -> sqlalchemy.Engine:
@@ -53,13 +53,15 @@ def _engine(location: Location) -> sqlalchemy.Engine:
                 raise InputError(f"The database {location.source} does not exist (looked for {path.absolute()}).")
             url = url.set(database=str(path))
         elif backend == "postgresql":
-            url = url.set(drivername="postgresql+psycopg") if url.drivername == backend else url
-            url = url.update_query_dict({"connect_timeout": "20", **url.query}) if "psycopg" in url.drivername else url
+            if url.drivername == backend:
+                url = url.set(drivername="postgresql+psycopg")
+            if "psycopg" in url.drivername:
+                url = url.update_query_dict({"connect_timeout": "20", **url.query})
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
     except InputError:
         raise
     except ImportError as error:
-        extra = " For PostgreSQL, install evenodds with its extra `postgres`." * ("psycopg" in str(error))
+        extra = " For PostgreSQL, install evenodds with its extra `postgres`." if "psycopg" in str(error) else ""
         raise InputError(f"Reading {location.source} needs the package {error.name}.{extra}") from None
     except (sqlalchemy.exc.ArgumentError, ValueError):
         raise InputError(f"{location.source} is not a database URL, such as postgresql://me@host/db.") from None
