@@ -86,6 +86,10 @@ def test_the_table_keeps_raw_sensitive_values_and_the_model_can_go_without_them(
     assert not {"sex", "age", "credit"} & set(load_dataset("german", sensitive_as_features=False).features)
 
 
+def test_every_recipe_names_its_favourable_outcome():
+    assert all(recipe.favorable or set(recipe.label) & set("<=>") for recipe in RECIPES.values())
+
+
 def test_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(InputError, match="Did you mean 'german'"):
         read_dataset("germen")
@@ -111,7 +115,7 @@ def test_an_unpacked_file_is_downloaded(publisher, monkeypatch):
         ({"body": b"<html>Sign in</html>"}, InputError, "does not hold"),
         ({"status": 404}, InputError, "404"),
         ({"status": 503}, PassingError, "503"),
-        ({"withheld": 10}, PassingError, "did not finish"),
+        ({"withheld": 10}, PassingError, "IncompleteRead"),
     ],
 )
 def test_a_bad_download_is_explained_and_not_kept(publisher, fault, error, words):

@@ -58,11 +58,10 @@ def test_nobody_vanishes(ingest):
     assert sum(sum(counts["sex=unknown"]) for counts in summary["counts"].values()) == 30
 
 
-def test_pooled_groups_can_still_be_told_apart(ingest):
+def test_every_group_stands_by_itself(ingest):
     ingested = ingest(PEOPLE, sensitive=["job"], pool=["job=clerk", "job=nurse"])
-    apart, pooled = ingested.cells("test", pooled=False), ingested.cells("test")
-    assert pooled.groups.names == ("job=driver", "job=teacher", "job=(pooled)")
-    np.testing.assert_array_equal(pooled.counts[2], apart.counts[0] + apart.counts[2])
+    assert ingested.cells("test").groups.names == ("job=clerk", "job=driver", "job=nurse", "job=teacher")
+    assert ingested.people("test") is None
 
 
 @pytest.mark.parametrize("settings", [{}, {"id": "person"}])

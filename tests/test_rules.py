@@ -52,6 +52,8 @@ def test_a_value_may_hold_an_operator():
     [
         ("hired", None, [1, 0, 1, 0, 0], ("NO", "Yes")),
         ("hired", "no", [0, 1, 0, 0, 1], ("Yes", "NO")),
+        ("hired", "True", [1, 0, 1, 0, 0], ("NO", "Yes")),
+        ("hired", "False", [0, 1, 0, 0, 1], ("Yes", "NO")),
         ("income>50K", None, [1, 0, 1, 0, 0], (0, 1)),
         ("income>50K", "0", [0, 1, 0, 0, 1], (1, 0)),
         ("risk==good", None, [1, 0, 1, 1, 0], ("bad", "good")),

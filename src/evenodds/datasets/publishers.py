@@ -1,9 +1,6 @@
 """The files behind the built-in data sets: where they are looked for, and how they are downloaded."""
 
-import hashlib
-import io
 import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,33 +105,28 @@ def find_file(name: str) -> Path | None:
 def download(file: Published) -> Path:
     """Fetch a file into the cache. Nothing is kept unless it has the pinned hash."""
     import zipfile
-    from http.client import HTTPException
-    from urllib.error import HTTPError
-    from urllib.request import urlopen
+
+    import pooch
+    import requests
+
+    def fetch_and_unpack(url: str, target: str, _: object) -> None:
+        pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS, chunk_size=2**16)(url, target, None)
+        for member in file.members:  # the hash is of the file itself, which outlasts a repacked zip
+            with zipfile.ZipFile(target) as archive, archive.open(member) as packed:
+                content = packed.read(_MAX_BYTES)
+            Path(target).write_bytes(content)
 
     way_out = f"Or put {file.name!r}, plain or gzipped, in a folder and set {DATA_DIR} to that folder."
     try:
-        with urlopen(file.url, timeout=_TIMEOUT_SECONDS) as response:
-            content = response.read(_MAX_BYTES)
-            if response.length:
-                raise HTTPException("the transfer did not finish")
-    except (OSError, HTTPException) as error:
-        lasting = isinstance(error, HTTPError) and error.code < 500 and error.code != 429
-        kind = InputError if lasting else PassingError
+        return Path(pooch.retrieve(file.url, file.sha256, file.name, cache_folder(), downloader=fetch_and_unpack))
+    except requests.RequestException as error:
+        status = None if error.response is None else error.response.status_code
+        kind = InputError if status and status < 500 and status != 429 else PassingError
         raise kind(f"Cannot download {file.url}: {error}. Try again later. {way_out}") from error
-    try:
-        for member in file.members:
-            with zipfile.ZipFile(io.BytesIO(content)) as archive, archive.open(member) as packed:
-                content = packed.read(_MAX_BYTES)
     except (zipfile.BadZipFile, KeyError) as error:
         raise InputError(f"{file.url} does not hold {file.name!r}: {error}. Tell the publisher. {way_out}") from error
-    if (found := hashlib.sha256(content).hexdigest()) != file.sha256:
+    except ValueError as error:
         raise InputError(
-            f"{file.name!r} from {file.url} has the SHA-256 {found}, not {file.sha256}, and was discarded. "
+            f"{file.name!r} from {file.url} does not have the SHA-256 {file.sha256}, and was discarded. "
             f"Try again later. {way_out}"
-        )
-    target = cache_folder() / file.name
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as partial:
-        partial.write(content)
-    return Path(partial.name).replace(target)
+        ) from error

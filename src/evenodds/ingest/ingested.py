@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evenodds._support.arrays import Ints
 from evenodds._support.files import read_json
 from evenodds.core.dataset import Dataset
 from evenodds.core.groups import Cells, Groups
 from evenodds.errors import InputError
 from evenodds.tables.columns import find_column
-from evenodds.tables.rules import pooled as pool_groups
 from evenodds.tables.schema import Schema
 
 FORMAT = 1
@@ -50,12 +50,19 @@ class Ingested:
         names = self.summary["columns"]  # the summary has the folder's format, so it is read first
         return Schema.from_json(read_json(self.folder / "schema.json")).select(names)
 
-    def cells(self, side: Side | None, pooled: bool = True) -> Cells:
-        """Both sides have every group. Without `pooled`, each pooled group stands by itself."""
+    def cells(self, side: Side | None, pooled: bool = False) -> Cells:
+        """Both sides have every group."""
         codes, labels = (column.to_numpy().astype(np.int64) for column in self._columns(side, [GROUP, LABEL]))
         saved = self.summary["groups"]
         groups = Groups(codes, tuple(saved["attributes"]), tuple(map(tuple, saved["levels"])))
-        return Cells(pool_groups(groups, saved["pooled"]) if pooled else groups, labels)
+        return Cells(groups, labels)
+
+    def people(self, side: Side | None) -> Ints | None:
+        """A number for each row's person, if `ingest.id` said who that is."""
+        if not self.summary.get("id"):
+            return None
+        (keys,) = self._columns(side, [KEY])
+        return np.asarray(keys.to_numpy()).view(np.int64)
 
     def dataset(self, side: Side | None, columns: Sequence[str] | None = None) -> Dataset:
         """The model's inputs, or other `columns`, typed and indexed by row key. Equal rows have equal keys."""

@@ -38,7 +38,7 @@ _MOST_CODES = 15  # a sensitive column with more distinct numbers is a measureme
 _OPERATOR = re.compile(r"==|!=|>=|<=|>|<|=|\s(?:not\s+)?in\s*(?=[\[({])")
 _ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)""")
 _ORDERS = {">": (operator.gt, "<="), ">=": (operator.ge, "<"), "<": (operator.lt, ">="), "<=": (operator.le, ">")}
-_YES, _NO = {"1", "yes", "y", "t"}, {"0", "-1", "no", "n", "f"}
+_YES, _NO = {"1", "yes", "y", "t", "on"}, {"0", "-1", "no", "n", "f", "off"}
 
 
 @dataclass(frozen=True)
@@ -279,9 +279,13 @@ def _favorable_value(column: str, distinct: Distinct, favorable: str | None) -> 
             f"have two. Correct any misspelt one, or give a rule for the favourable outcome, such as "
             f"'{example}' or '{other}'."
         )
+    keys = distinct.keys.to_pylist()
+    if favorable in ("True", "False") and key_of(favorable) not in keys:  # what YAML 1.1 tools make of yes and no
+        words = _YES if favorable == "True" else _NO
+        meant: list[str] = [text for text, key in zip(texts, keys, strict=True) if key in words]
+        return meant[0] if len(meant) == 1 else favorable
     if favorable is not None:
         return favorable
-    keys = distinct.keys.to_pylist()
     if set(keys) <= _YES | _NO and len(_YES.intersection(keys)) <= 1:
         return next((text for text, key in zip(texts, keys, strict=True) if key in _YES), "1")
     raise _which_is_favorable(column, texts)
