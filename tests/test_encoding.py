@@ -34,14 +34,14 @@ def test_clean_columns_expand_as_in_scikit_learn(dtype):
 
 
 def test_what_training_never_saw_counts_as_its_average():
-    encoder = Encoder().fit(pd.DataFrame({"pay": [1.0, 1, 3, 3], "job": ["a", "b", "b", "b"]}))
+    encoder = Encoder().fit(pd.DataFrame({"pay": [1.0, 1, 3, 3], "job": ["a", "b", "b", "b"]}).loc[[0, 1, 2, 3] * 5])
     later = {"pay": [np.nan, np.inf, 3], "job": ["new", None, " B"]}
     assert expanded(encoder, later).tolist() == [[0, 0.25, 0.75], [0, 0.25, 0.75], [1, 0, 1]]
 
 
 def test_gaps_that_training_saw_are_learnt():
     table = pd.DataFrame({"pay": [1, None, 3], "job": ["a", None, "?"], "empty": np.nan})
-    encoder = Encoder().fit(table)
+    encoder = Encoder().fit(pd.concat([table] * 5))
     assert encoder.fields[1].categories == ("a", ABSENT)
     assert expanded(encoder, table.assign(empty=5e6)).tolist() == [
         [-1, 0, 1, 0, 0],
@@ -51,12 +51,20 @@ def test_gaps_that_training_saw_are_learnt():
 
 
 def test_very_many_categories_share_a_code():
-    shops = [f"shop {i}" for i in range(3000)] + ["busy"] * 50 + [None]
+    shops = [f"shop {i}" for i in range(3000)] * 5 + ["busy"] * 50 + [None]
     encoder = Encoder().fit(pd.DataFrame({"shop": shops}))
     categories = encoder.fields[0].categories
     assert len(categories) == MAX_CODES
     coded = encoder.code(pd.DataFrame({"shop": ["Busy", "shop 999", "never seen", None]}))
     assert [categories[int(code)] for code in coded[:, 0]] == ["busy", OTHER, OTHER, ABSENT]
+
+
+def test_a_value_that_few_rows_share_is_not_stored():
+    table = applicants(400)
+    table.loc[:3, "job"] = "Lighthouse keeper"
+    model = FairClassifier().fit(table[["income", "job"]], table["approved"], sensitive_features=table["sex"])
+    assert model.encoder_.fields[1].categories == ("clerk", "driver", "nurse", "teacher", OTHER)
+    assert b"Lighthouse" not in pickle.dumps(model)
 
 
 def test_a_date_gives_its_day_month_and_weekday():
@@ -68,7 +76,7 @@ def test_a_date_gives_its_day_month_and_weekday():
 
 
 def test_codes_match_whether_they_come_as_integers_floats_or_text():
-    encoder = Encoder().fit(pd.DataFrame({"grade": pd.Categorical([1, 2, 3])}))
+    encoder = Encoder().fit(pd.DataFrame({"grade": pd.Categorical([1, 2, 3] * 5)}))
     for later in ([2, 3], [2.0, 3.0], ["2", "3.0"]):
         assert encoder.code(pd.DataFrame({"grade": later})).ravel().tolist() == [1, 2]
 

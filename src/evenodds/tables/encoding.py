@@ -10,11 +10,23 @@ import pyarrow.compute as pc
 
 from evenodds._support.arrays import Floats, Ints, Matrix
 from evenodds.errors import InputError
+from evenodds.tables.rarity import FEWEST_PEOPLE, OTHER
 from evenodds.tables.schema import hidden_kind
-from evenodds.tables.values import Distinct, as_arrow, dates_of, fold, is_date, is_number, matches, numbers_of, quoted
+from evenodds.tables.values import (
+    Distinct,
+    as_arrow,
+    dates_of,
+    fold,
+    is_date,
+    is_number,
+    mask,
+    matches,
+    numbers_of,
+    quoted,
+)
 
 MAX_CODES = 255  # what histogram boosting can take
-OTHER, ABSENT = "(other)", "(missing)"
+ABSENT = "(missing)"
 
 _CYCLES = {"month": 12, "weekday": 7, "quarter of day": 4}
 _BLOCK_VALUES = 1 << 17
@@ -48,9 +60,9 @@ class Field:
 class Encoder:
     """Learns a table's fields from its training rows, and applies them to any later rows.
 
-    A field has at most 255 codes: the rarest categories share `(other)`, which new ones then join. Where training rows
-    lacked a value, that is learnt too, as the category `(missing)` or as a flag beside the number. Whatever training
-    never saw counts as its average.
+    Categories with under five rows, and the rarest of a field that would have over 255 codes, share `(other)`, which
+    new ones then join. Where training rows lacked a value, that is learnt too, as the category `(missing)` or as a flag
+    beside the number. Whatever training never saw counts as its average.
     """
 
     fields: list[Field]
@@ -171,8 +183,13 @@ def _number_field(name: str, numbers: Floats, part: str | None = None) -> Field:
 def _category_field(name: str, distinct: Distinct, part: str | None = None) -> Field:
     distinct = distinct.merged()
     absent = len(distinct.codes) - int(distinct.counts.sum())
-    room = MAX_CODES - bool(absent)
-    kept = np.sort(np.argsort(-distinct.counts, kind="stable")[: room - (len(distinct.texts) > room)])
+    kept = np.flatnonzero(~mask(pc.equal(distinct.texts, OTHER)))
+    if part is None:  # a month or a weekday points to nobody
+        kept = kept[distinct.counts[kept] >= FEWEST_PEOPLE]
+    room = MAX_CODES - 1 if absent else MAX_CODES
+    if len(distinct.texts) > room:
+        commonest_first = kept[np.argsort(-distinct.counts[kept], kind="stable")]
+        kept = np.sort(commonest_first[: room - 1])  # one code is left for the others
     counts = dict(zip(distinct.texts.take(kept).to_pylist(), distinct.counts[kept].tolist(), strict=True))
     for extra, rows in ((OTHER, int(distinct.counts.sum()) - sum(counts.values())), (ABSENT, absent)):
         if rows:
