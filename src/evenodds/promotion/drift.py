@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenodds._support.arrays import Ints
+from evenodds._support.arrays import Floats, Ints
+from evenodds.tables.rarity import rounded
 
 # The usual reading of the population stability index: under 0.1 is no change, and over 0.2 a clear one.
 CLEAR_SHIFT = 0.2
@@ -25,9 +26,7 @@ def profile(column: "pd.Series[Any]") -> dict[str, Any]:
     """A column's histogram: deciles of a number, or the commonest categories, then "other" and "missing"."""
     bins: dict[str, Any]
     if pd.api.types.is_numeric_dtype(column):
-        known = column.dropna().to_numpy(float)
-        edges = np.quantile(known, np.linspace(0.1, 0.9, 9), method="lower") if len(known) else []
-        bins = {"edges": np.unique(edges).tolist()}
+        bins = {"edges": _deciles(column.dropna().to_numpy(float))}
     else:
         common = column.value_counts().head(_MOST_CATEGORIES)
         bins = {"categories": [str(value) for value in common[common >= _FEWEST_ROWS].index]}
@@ -35,37 +34,52 @@ def profile(column: "pd.Series[Any]") -> dict[str, Any]:
 
 
 def histogram(column: "pd.Series[Any]", bins: dict[str, Any]) -> Ints:
+    """Rows in each bin of a profile. The last two are "other", which for a number is the top bin, and "missing"."""
     if "edges" in bins:
-        codes, size = np.searchsorted(bins["edges"], column.to_numpy(float, na_value=np.nan)), len(bins["edges"])
+        other = len(bins["edges"])
+        codes = np.searchsorted(bins["edges"], column.to_numpy(float, na_value=np.nan))
     else:
-        size = len(bins["categories"])
+        other = len(bins["categories"])
         rows, values = pd.factorize(column, use_na_sentinel=False)
-        codes = pd.Index(bins["categories"], dtype=object).get_indexer(pd.Index(values).astype(str))[rows] % (size + 1)
-    return np.bincount(np.where(column.isna(), size + 1, codes), minlength=size + 2)
+        positions = pd.Index(bins["categories"], dtype=object).get_indexer(pd.Index(values).astype(str))
+        codes = np.where(positions < 0, other, positions)[rows]
+    missing = other + 1
+    return np.bincount(np.where(column.isna(), missing, codes), minlength=missing + 1)
 
 
 def shift(before: Ints, after: Ints, comparisons: int = 1) -> Shift:
     """The population stability index. It is drift if it is both clear and more than sampling noise would give."""
-    from scipy.special import chdtrc
-
     counts = np.array([before, after])[:, (before + after) > 0]
-    old, new = (counts + 0.5) / (counts + 0.5).sum(1, keepdims=True)
+    smoothed = counts + 0.5  # an empty bin would make the index infinite
+    old, new = smoothed / smoothed.sum(axis=1, keepdims=True)
     psi = float(((new - old) * np.log(new / old)).sum())
-    return Shift(
-        psi, psi > CLEAR_SHIFT and bool(chdtrc(counts.shape[1] - 1, _chi_square(counts)) < _FALSE_ALARMS / comparisons)
-    )
+    return Shift(psi, psi > CLEAR_SHIFT and _more_than_noise(counts, comparisons))
 
 
 def rate_moved(before: tuple[int, int], after: tuple[int, int], by: float, comparisons: int = 1) -> bool:
     """Whether a rate, given as (selected, rows), changed by more than `by` and by more than noise."""
-    from scipy.special import chdtrc
-
-    if not (before[1] and after[1]) or abs(before[0] / before[1] - after[0] / after[1]) <= by:
+    (was_selected, old_rows), (selected, rows) = before, after
+    if not old_rows or not rows or abs(was_selected / old_rows - selected / rows) <= by:
         return False
-    counts = np.array([[part, whole - part] for part, whole in (before, after)])
-    return bool(chdtrc(1, _chi_square(counts)) < _FALSE_ALARMS / comparisons)
+    return _more_than_noise(
+        np.array([[was_selected, old_rows - was_selected], [selected, rows - selected]]), comparisons
+    )
 
 
-def _chi_square(counts: Ints) -> float:
-    expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
-    return float(((counts - expected) ** 2 / expected).sum())
+def _more_than_noise(counts: Ints, comparisons: int) -> bool:
+    """Pearson's χ² test that the two rows of counts have different shares, with Bonferroni's correction."""
+    from scipy.stats import chi2_contingency
+
+    if not counts.sum(axis=1).all():
+        return False
+    return bool(chi2_contingency(counts, correction=False).pvalue < _FALSE_ALARMS / comparisons)
+
+
+def _deciles(numbers: Floats) -> list[float]:
+    """Each is some row's value, so it is rounded unless many rows share it."""
+    if not len(numbers):
+        return []
+    deciles = np.quantile(numbers, np.linspace(0.1, 0.9, 9), method="lower")
+    shared = [np.count_nonzero(numbers == decile) >= _FEWEST_ROWS for decile in deciles]
+    spread = float(np.ptp(deciles) or abs(deciles[0]))
+    return list(np.unique(np.where(shared, deciles, rounded(deciles, spread, digits=2))).tolist())
