@@ -10,6 +10,7 @@ from prefect.states import Completed
 from evenodds.errors import explained
 from evenodds.flows.notify import notify
 from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
+from evenodds.tables.screening import Waivers
 from evenodds.tasks.monitor import check
 from evenodds.tasks.rendering.summary import code_block, figure
 from evenodds.workspace import Workspace
@@ -17,19 +18,24 @@ from evenodds.workspace import Workspace
 
 @flow(name="monitor")
 def monitor(
-    source: str, root: str = ".", query: str | None = None, read: dict[str, Any] | None = None, attended: bool = False
+    source: str,
+    root: str = ".",
+    query: str | None = None,
+    read: dict[str, Any] | None = None,
+    attended: bool = False,
+    waivers: dict[str, Any] | None = None,
 ) -> State[Any]:
     """Check `source` for drift and, where it has labels, for unfairness. Ends as Completed, Alert or Failed."""
     workspace = Workspace.find(root)
     try:
         findings, link = retried("check", check, ATTENDED if attended else UNATTENDED)(
-            workspace, source, query, read or {}
+            workspace, source, query, read or {}, Waivers(**(waivers or {}))
         )
     except Exception as error:
         notify(workspace, "Monitoring failed.", str(explained(error) or error))
         raise
     count = len(findings.alerts)
-    headline = f"{count or 'No'} alert{'s' * (count != 1)} on {findings.rows:,} new rows."
+    headline = f"{count or 'No'} {'alert' if count == 1 else 'alerts'} on {findings.rows:,} new rows."
     rates = [
         f"{name}: {figure(value)}" for name, value in findings.metrics.items() if name.startswith("selection_rate")
     ]

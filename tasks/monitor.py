@@ -1,22 +1,28 @@
 """Checks new rows against the champion, and adds a point to its series in MLflow."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from evenodds._support.arrays import Floats
+from evenodds._support.arrays import Floats, Ints
 from evenodds._support.files import write_json
 from evenodds.auditing import audit_outcomes
-from evenodds.auditing.metrics import Outcomes
+from evenodds.auditing.outcomes import Outcomes
 from evenodds.config import Settings, parse_settings
 from evenodds.core.groups import Cells, Groups
+from evenodds.core.target import Target
 from evenodds.errors import InputError
 from evenodds.promotion.monitoring import Findings
-from evenodds.shipped import decide
+from evenodds.promotion.refusals import Refusals, known_groups, ruled_columns
+from evenodds.shipped import ShippedModel
 from evenodds.sources import read_table
-from evenodds.tables.columns import name_key
-from evenodds.tables.rules import Rule, read_groups, read_labels
+from evenodds.tables.columns import column_named, name_key
+from evenodds.tables.rules import Labels, Rule, read_labels
+from evenodds.tables.screening import NO_WAIVERS, Waivers
+from evenodds.tables.values import Distinct
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.runs import PROFILE, SETTINGS
 from evenodds.tasks.tracking.series import log_check
@@ -24,29 +30,23 @@ from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace
 
 
-def check(workspace: Workspace, source: str, query: str | None, options: dict[str, Any]) -> tuple[Findings, str]:
+def check(
+    workspace: Workspace, source: str, query: str | None, options: dict[str, Any], waivers: Waivers = NO_WAIVERS
+) -> tuple[Findings, str]:
     """The findings, and a link to the series. They are also written to reports/monitor.json."""
     with connect(workspace.home, workspace.settings.name) as store:
         registry = Registry(store)
         champion = registry.required_champion()
-        model, profile = registry.model(champion), registry.run_json(champion, PROFILE)
-        # Groups and labels mean what they meant to the champion, whatever params.yaml says today.
-        settings = parse_settings(registry.run_json(champion, SETTINGS))
-        audited = registry.run_json(champion, "audit.json", champion.run_id)["test"]["groups"]
-
-        markers = {key: value for key, value in settings.ingest.read.items() if key == "missing"}
-        table = read_table(source, query=query, options=markers | options)
-        scores = model.score(model.with_files(table, Path(source).parent))
-        findings = Findings(len(table), {"rows": len(table), "selection_rate": float(decide(scores).mean())})
-        if model.schema is not None:
-            findings.check_features(model.schema.apply(table), profile["features"])
-        if all(_applies(rule, table) for rule in settings.ingest.sensitive):
-            groups = _groups(table, settings, profile)
-            findings.check_groups(groups, profile["groups"])
-            findings.check_selection(groups, decide(scores), audited)
-            _audit(findings, table, groups, scores, settings)
-        else:
-            findings.notes.append(f"The groups were not checked: that needs {', '.join(settings.ingest.sensitive)}.")
+        audits = registry.run_json(champion, "audit.json", champion.run_id)
+        watch = Watch(
+            replace(registry.model(champion), waivers=waivers),
+            parse_settings(registry.run_json(champion, SETTINGS)),
+            registry.run_json(champion, PROFILE),
+            audits.get("test_unpooled", audits["test"])["groups"],
+        )
+        markers = {key: value for key, value in watch.settings.ingest.read.items() if key == "missing"}
+        table = read_table(source, query=query, options=markers | options, schema=watch.model.schema)
+        findings = watch.findings(watch.model.with_files(table, Path(source).parent))
 
         record = {
             "format": 1,
@@ -57,33 +57,89 @@ def check(workspace: Workspace, source: str, query: str | None, options: dict[st
             "audit": findings.audit and findings.audit.to_dict(),
         }
         write_json(file := workspace.reports / "monitor.json", record)
-        return findings, log_check(
-            store, int(champion.version), findings.metrics | {"alerts": len(findings.alerts)}, file
-        )
+        link = log_check(store, int(champion.version), findings.metrics | {"alerts": len(findings.alerts)}, file)
+    return findings, link
 
 
-def _groups(table: pd.DataFrame, settings: Settings, profile: dict[str, Any]) -> Groups:
-    """The rows' groups, spelt as the champion's data spelt them."""
-    groups = read_groups(table, settings.ingest.sensitive, settings.ingest.pool, strict=False)
-    known = {name_key(name): tuple(level) for name, level in zip(profile["groups"], profile["levels"], strict=True)}
-    levels = tuple(known.get(name_key(name), level) for name, level in zip(groups.names, groups.levels, strict=True))
-    return Groups(groups.codes, tuple(profile["attributes"]), levels)
+@dataclass(frozen=True)
+class Watch:
+    """A champion and its records. Groups and labels mean what they meant to it, whatever params.yaml says today."""
 
+    model: ShippedModel
+    settings: Settings
+    profile: dict[str, Any]
+    tested: list[dict[str, Any]]  # each group's counts on the test rows, with none pooled
 
-def _audit(findings: Findings, table: pd.DataFrame, groups: Groups, scores: Floats, settings: Settings) -> None:
-    ingest = settings.ingest
-    labels = read_labels(table, ingest.label, ingest.favorable, strict=False) if _applies(ingest.label, table) else None
-    if labels is None or not labels.known.any():
-        findings.notes.append("No audit was made: these rows have no labels.")
-        return
-    cells = Cells(groups, labels.values).take(labels.known)
-    outcomes = Outcomes(cells, decide(scores[labels.known]), scores[labels.known])
-    findings.check_audit(audit_outcomes(outcomes, settings.evaluate.tolerance))
+    def findings(self, table: pd.DataFrame) -> Findings:
+        findings, groups = Findings(len(table), {"rows": len(table)}), self._groups(table)
+        if self.model.schema is not None:
+            findings.check_features(self.model.schema.apply_marking(table)[0], self.profile["features"])
+        if groups is None:
+            needed = ", ".join(self.settings.ingest.sensitive)
+            findings.notes.append(f"The groups were not checked: that needs {needed}.")
+        else:
+            findings.check_groups(groups, {name: rows for name, (_, rows) in self._selected(groups).items()})
 
+        screening = self.model.screening()
+        decisions = self.model.predict_part(table, screening)
+        if alarms := screening.alarms():
+            found = " ".join(alarms.values())
+            findings.alerts.append(f"The champion decides none of these rows, which are far outside training. {found}")
+            findings.metrics["refused_share"] = 1.0
+            return findings
+        refusals = Refusals()
+        refusals.add(decisions["refusal"], groups)
+        findings.check_refusals(refusals)
 
-def _applies(rule: str, table: pd.DataFrame) -> bool:
-    try:
-        Rule.parse(rule, table.columns)
-    except InputError:
-        return False
-    return True
+        scores = decisions["score"].to_numpy()
+        decided = ~np.isnan(scores)
+        if not decided.any():
+            return findings
+        selected = Target.decide(scores[decided])
+        findings.metrics["selection_rate"] = float(selected.mean())
+        if groups is not None:
+            fewest = self.settings.policy.fewest_people
+            findings.check_selection(groups.take(decided), selected, self._selected(groups), fewest)
+            self._audit(findings, table, groups, scores)
+        return findings
+
+    def _groups(self, table: pd.DataFrame) -> Groups | None:
+        """The rows' groups, spelt as the champion's data spelt them."""
+        groups = known_groups(table, self.settings.ingest.sensitive, self.model.schema)
+        if groups is None:
+            return None
+        known = dict(zip(map(name_key, self.profile["groups"]), map(tuple, self.profile["levels"]), strict=True))
+        levels = (known.get(name_key(name), level) for name, level in zip(groups.names, groups.levels, strict=True))
+        return Groups(groups.codes, tuple(self.profile["attributes"]), tuple(levels))
+
+    def _selected(self, groups: Groups) -> dict[str, tuple[int, int]]:
+        """Each tested group's (selected, rows), under its name in `groups`."""
+        names = {name_key(name): name for name in groups.names}
+        return {names.get(name_key(was["group"]), was["group"]): (was["selected"], was["rows"]) for was in self.tested}
+
+    def _audit(self, findings: Findings, table: pd.DataFrame, groups: Groups, scores: Floats) -> None:
+        labels, refused = self._labels(table), np.isnan(scores)
+        if labels is None or not labels.known[~refused].any():
+            findings.notes.append("No audit was made: these rows have no labels.")
+            return
+        outcomes = Outcomes.scored(Cells(groups, labels.values), scores, self._people(table))
+        audit = audit_outcomes(outcomes.take(labels.known & ~refused), self.settings.policy)
+        undecided = np.bincount(groups.codes[labels.known & refused], minlength=len(groups.names))
+        findings.check_audit(replace(audit, undecided=undecided))
+
+    def _labels(self, table: pd.DataFrame) -> Labels | None:
+        ingest = self.settings.ingest
+        try:
+            Rule.parse(ingest.label, table.columns)
+        except InputError:
+            return None
+        column = ruled_columns(table, [ingest.label], self.model.schema)
+        return read_labels(column, ingest.label, ingest.favorable, strict=False)
+
+    def _people(self, table: pd.DataFrame) -> Ints | None:
+        """A code for each id. A row with no id is a person of its own."""
+        name = self.settings.ingest.id and column_named(self.settings.ingest.id, table.columns)
+        if not name:
+            return None
+        ids = Distinct.of(table[name])
+        return np.where(ids.codes < 0, len(ids.texts) + np.arange(len(table)), ids.codes)

@@ -1,6 +1,7 @@
 """Applies the champion to a source, batch by batch."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,26 @@ import pandas as pd
 from evenodds._support.export import write_csv
 from evenodds._support.files import replacing
 from evenodds.errors import InputError
-from evenodds.shipped import ShippedModel
+from evenodds.promotion.refusals import Refusals, known_groups
+from evenodds.shipped import OUTPUTS
 from evenodds.sources import read_batches
 from evenodds.tables.columns import find_column
+from evenodds.tables.screening import Waivers
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.store import connect
 from evenodds.workspace import Workspace
 
 
 def predict_file(
-    workspace: Workspace, source: str, output: Path, keep: Sequence[str], query: str | None, options: dict[str, Any]
-) -> tuple[int, int]:
-    """Write one prediction per row. `output` appears whole or not at all. Gives the rows and the champion's version."""
+    workspace: Workspace,
+    source: str,
+    output: Path,
+    keep: Sequence[str],
+    query: str | None,
+    options: dict[str, Any],
+    waivers: Waivers,
+) -> tuple[Refusals, int]:
+    """Write one line per row. `output` appears whole or not at all. Gives the counts and the champion's version."""
     if output.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"Cannot write {output}: give a name that ends in .csv or .parquet.")
     if output.exists() and Path(source).exists() and output.samefile(source):
@@ -29,35 +38,36 @@ def predict_file(
     with connect(workspace.home, workspace.settings.name) as store:
         registry = Registry(store)
         champion = registry.required_champion()
-        model = registry.model(champion)
-    batches = read_batches(source, query=query, options=options)
-    with replacing(output) as draft:
-        rows = (_write_csv if output.suffix.lower() == ".csv" else _write_parquet)(
-            _predictions(model, batches, Path(source).parent, keep), draft
-        )
-    return rows, int(champion.version)
+        model = replace(registry.model(champion), waivers=waivers)
+    screening, refusals = model.screening(), Refusals()
+
+    def lines(rows: pd.DataFrame) -> pd.DataFrame:
+        kept = _kept(rows, keep)
+        decisions = model.predict_part(model.with_files(rows, Path(source).parent), screening)
+        refusals.add(decisions["refusal"], known_groups(rows, workspace.settings.ingest.sensitive, model.schema))
+        return pd.concat([kept, decisions], axis=1)
+
+    write = _write_csv if output.suffix.lower() == ".csv" else _write_parquet
+    with replacing(output, private=True) as draft:
+        write(map(lines, read_batches(source, query=query, options=options, schema=model.schema)), draft)
+        screening.finish()
+    return refusals, int(champion.version)
 
 
-def _predictions(
-    model: ShippedModel, batches: Iterator[pd.DataFrame], folder: Path, keep: Sequence[str]
-) -> Iterator[pd.DataFrame]:
-    for batch in batches:
-        kept = batch[[find_column(name, batch.columns) for name in dict.fromkeys(keep)]]
-        if clash := {"prediction", "score"} & set(kept.columns):
-            raise InputError(f"--keep cannot copy {clash.pop()!r}: the output has a column of that name.")
-        yield pd.concat([kept, model.predict(model.with_files(batch, folder))], axis=1)
+def _kept(rows: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
+    names = list(dict.fromkeys(find_column(name, rows.columns) for name in keep))
+    if clash := [name for name in names if name in OUTPUTS]:
+        raise InputError(f"--keep cannot copy {clash[0]!r}: the output has a column of that name.")
+    return rows[names]
 
 
-def _write_csv(frames: Iterator[pd.DataFrame], path: Path) -> int:
-    rows = 0
+def _write_csv(frames: Iterator[pd.DataFrame], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, frame in enumerate(frames):
             write_csv(frame, file, header=number == 0)
-            rows += len(frame)
-    return rows
 
 
-def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
@@ -66,9 +76,7 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:
         pa.Table.from_pandas(frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str")), preserve_index=False)
         for frame in frames
     )
-    first, rows = next(tables), 0
+    first = next(tables)
     with ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(first.schema))
-            rows += len(table)
-    return rows

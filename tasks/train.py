@@ -3,6 +3,7 @@
 import hashlib
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from evenodds.config import Candidate
 from evenodds.core.dataset import Dataset
 from evenodds.errors import InputError
 from evenodds.ingest.ingested import Ingested
+from evenodds.ingest.training_rows import training_rows
 from evenodds.models import make_model
+from evenodds.models.privacy import forget_rows, prefer_row_free
 from evenodds.shipped import ShippedModel
+from evenodds.tables.domain import Domain
 from evenodds.tasks import weight
 from evenodds.training.classifier import FairClassifier
 from evenodds.training.selection import HeldOut
@@ -30,13 +34,14 @@ def run(workspace: Workspace) -> None:
     models = {name: _unfitted(candidate, settings.train.seed) for name, candidate in settings.candidates.items()}
 
     ingested = Ingested(workspace.output("ingest"))
-    training = TrainingSet(ingested.dataset("train"), settings.train.seed)
+    training = TrainingSet(training_rows(ingested, settings.ingest), settings.train.seed)
     weight.restore(training, workspace.output("weight"))
     held_out, selection, seconds = HeldOut(training), {}, {}
     for name, model in models.items():
         start = time.perf_counter()
         try:
-            selection[name] = held_out.scores(model.fit_training_set(training))
+            forget_rows(model.fit_training_set(training))
+            selection[name] = held_out.scores(model)
         except (ValueError, TypeError) as error:  # how scikit-learn refuses a parameter or the data
             raise InputError(f"The candidate {name!r} could not be trained. {error}") from error
         seconds[name] = time.perf_counter() - start
@@ -47,14 +52,19 @@ def run(workspace: Workspace) -> None:
 
     data = training.data
     del training, held_out  # their matrices are most of the memory
-    train, test = _scores(models, data), _scores(models, ingested.dataset("test"))
-    features = tuple(ingested.summary["features"])
-    schema = None if settings.ingest.image else ingested.schema.select(features)
+    features, test_rows = tuple(ingested.summary["features"]), ingested.dataset("test")
+    schema = domain = None
+    if not settings.ingest.image:
+        domain = Domain.of(data.features)
+        schema = domain.trimmed(ingested.schema)
+        test_rows = replace(test_rows, features=domain.with_others(test_rows.features))
+    train, test = _scores(models, data), _scores(models, test_rows)
     folder.mkdir(parents=True, exist_ok=True)
     fits = {}
     for name, model in models.items():
         np.savez(folder / f"{name}.npz", selection=selection[name], train=train[name], test=test[name])
-        ShippedModel(model, features, schema, tuple(ingested.summary["classes"])).save(folder / f"{name}.model")
+        shipped = ShippedModel(model, features, schema, tuple(ingested.summary["classes"]), domain)
+        shipped.save(folder / f"{name}.model")
         fits[name] = {"seconds": seconds[name], "scores_hash": hashlib.sha256(test[name].tobytes()).hexdigest()}
     write_json(folder / "fits.json", fits)
 
@@ -73,5 +83,5 @@ def _scores(models: dict[str, FairClassifier], data: Dataset) -> dict[str, Float
 
 
 def _unfitted(candidate: Candidate, seed: int) -> FairClassifier:
-    estimator = make_model(candidate.model, candidate.options)
+    estimator = prefer_row_free(make_model(candidate.model, candidate.options))
     return FairClassifier(estimator, treatment=candidate.treatment, equalize=candidate.equalize, random_state=seed)

@@ -18,7 +18,21 @@ STORED = Path(__file__).parent / "stored"
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_model_scores_as_it_did(path):
     rows = pd.read_csv(path.with_name("scored.csv"))
-    np.testing.assert_allclose(ShippedModel.load(path).predict(rows)["score"], rows[path.stem], atol=1e-4)
+    np.testing.assert_allclose(ShippedModel.load(path).score(rows), rows[path.stem], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["baseline", "equalized", "svm"])
+def test_a_model_of_format_1_decides_sound_rows_as_it_did_and_refuses_others(name):
+    model, rows = ShippedModel.load(STORED / "1" / f"{name}.model"), pd.read_csv(STORED / "1" / "scored.csv")
+    np.testing.assert_allclose(model.predict(rows)["score"], rows[name], atol=1e-4)
+    rows.loc[1, "hours"], rows.loc[2, "income"], rows.loc[3, "applied"] = np.nan, 3997.0, "2027-06-01"
+    assert model.predict(rows)["refusal"].dropna().to_dict() == {
+        1: "hours is blank",
+        2: "income is far outside training",
+    }
+    for damage in ({"income": rows["income"] * 100}, {"income": rows["income"] / 100}, {"job": "pilot"}):
+        with pytest.raises(InputError, match=f"values of '{next(iter(damage))}'"):
+            model.predict(rows.assign(**damage))
 
 
 def test_stored_settings_mean_what_they_did():

@@ -10,14 +10,14 @@ from mlflow.entities import LoggedModelOutput, Run
 from mlflow.models import Model
 
 import evenodds
+from evenodds._support.own_code import with_imports
+from evenodds._support.requirements import installed
 from evenodds.config import Candidate
-from evenodds.models import MODELS, model_path
+from evenodds.models import MODELS, extra_packages, model_path
+from evenodds.shipped import MODEL_FILE as MODEL_FILE
 from evenodds.tasks.tracking.store import Store
 
-MODEL_FILE = "evenodds.model"
-
 _NEEDS = ("numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
-_ALSO_NEEDS = {"vgg16": ("pillow", "torch")}
 _NOT_FOR_PREDICTING = shutil.ignore_patterns("__pycache__", "cli", "files", "flows", "study", "tasks", "templates")
 
 
@@ -27,11 +27,13 @@ def log_model(store: Store, run: Run, file: Path, candidate: Candidate, own_code
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         library = shutil.copytree(Path(evenodds.__file__).parent, folder / "evenodds", ignore=_NOT_FOR_PREDICTING)
+        own = with_imports(own_code) if own_code else []
         mlflow.pyfunc.save_model(
             str(folder / "model"),
             loader_module="evenodds.shipped",
             data_path=str(shutil.copyfile(file, folder / MODEL_FILE)),
-            code_paths=[str(path) for path in (library, own_code) if path],
+            code_paths=[str(path) for path in (library, *own)],
+            model_config={"accept_blanks": False, "accept_shift": []},  # only these can be set when it is loaded
             pip_requirements=_requirements(candidate, own_code is not None),
             mlflow_model=Model(run_id=run.info.run_id, model_id=model.model_id, model_uuid=model.model_id),
         )
@@ -42,9 +44,8 @@ def log_model(store: Store, run: Run, file: Path, candidate: Candidate, own_code
 
 
 def _requirements(candidate: Candidate, own: bool) -> list[str]:
-    names = {"mlflow", *_NEEDS, *_ALSO_NEEDS.get(candidate.model, ())}
+    names = {"mlflow", *_NEEDS, *extra_packages(candidate.model)}
     if candidate.model not in MODELS and not own:
         top = model_path(candidate.model).partition(":")[0].partition(".")[0]
         names |= set(metadata.packages_distributions().get(top, ())) - {"evenodds"}
-    # A local suffix, as in torch's 2.13.0+cpu, cannot be installed from an index.
-    return [f"{name}=={metadata.version(name).partition('+')[0]}" for name in sorted(names)]
+    return [f"{name}=={installed(name)}" for name in sorted(names)]

@@ -1,9 +1,13 @@
 """`evenodds predict`."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from evenodds.cli.reading import add_read_arguments
+from evenodds.cli.waivers import add_waiver_arguments, waivers_of
+
+SOME_REFUSED_CODE = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,12 +16,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep", action="extend", nargs="+", default=[], metavar="COL", help="copy these columns to OUT"
     )
+    add_waiver_arguments(parser)
     add_read_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
+    from evenodds.tables.screening import Waivers
     from evenodds.tasks.predict import predict_file
     from evenodds.workspace import Workspace
 
-    rows, version = predict_file(Workspace.find(), args.file, args.output, args.keep, args.query, args.read)
-    print(f"Wrote {rows:,} predictions of version {version} to {args.output}.")
+    waivers = Waivers(**waivers_of(args))
+    refusals, version = predict_file(
+        Workspace.find(), args.file, args.output, args.keep, args.query, args.read, waivers
+    )
+    print(f"Wrote {refusals.rows - refusals.refused:,} predictions of version {version} to {args.output}.")
+    if not refusals.refused:
+        return 0
+    print(
+        f"{refusals}\nThe column `refusal` gives each row's reason. Correct those rows, or have them decided as they "
+        "are with --accept-blanks or --accept-shift COL.",
+        file=sys.stderr,
+    )
+    return SOME_REFUSED_CODE

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from evenodds._support.arrays import Bools
 from evenodds.errors import InputError
 
 Pixels: TypeAlias = NDArray[np.uint8]
@@ -44,6 +45,8 @@ def read(source: object) -> bytes:
     """The bytes of an image's file."""
     if isinstance(source, bytes):
         return source
+    if isinstance(source, _UnreadableError):
+        raise source
     if not isinstance(source, str | Path) or source == "":
         raise _UnreadableError("no image is given")
     try:
@@ -87,6 +90,21 @@ def decode(content: bytes, size: int) -> Pixels:
 
 def each_image(sources: Sequence[Any], job: Callable[[int, bytes], Result]) -> list[Result]:
     """`job(row, content)` for every image, on threads. One `InputError` lists those that cannot be read or decoded."""
+    results, faults = _attempted(sources, job)
+    if faults:
+        raise _listing(sources, faults)
+    return results
+
+
+def screened(values: Iterable[Any]) -> tuple[list[Any], dict[str, Bools]]:
+    """As `from_request`, with each reason why an image cannot be used and the rows that it applies to."""
+    sources = [_sent(value) for value in values]
+    _, faults = _attempted(sources, lambda row, content: decode(content, 32).shape)
+    reasons = np.array([faults.get(row) for row in range(len(sources))], object)
+    return sources, {f"the image cannot be read: {fault}": reasons == fault for fault in set(faults.values())}
+
+
+def _attempted(sources: Sequence[Any], job: Callable[[int, bytes], Result]) -> tuple[list[Result], dict[int, str]]:
     require("PIL")
     faults: dict[int, str] = {}
 
@@ -101,9 +119,7 @@ def each_image(sources: Sequence[Any], job: Callable[[int, bytes], Result]) -> l
 
     with ThreadPoolExecutor(THREADS) as pool:
         results = [result for some in pool.map(run, range(0, len(sources), _PER_TASK)) for result in some]
-    if faults:
-        raise _listing(sources, faults)
-    return results
+    return results, faults
 
 
 def located(values: Iterable[Any], folder: Path) -> list[Any]:
@@ -117,18 +133,25 @@ def from_request(values: Iterable[Any]) -> list[Any]:
 
     `Path` objects and bytes pass through. JSON and CSV cannot hold either.
     """
-    images = list(values)
-    for row, value in enumerate(images):
-        if isinstance(value, str):
-            text = value.partition(",")[2] if value.startswith("data:") else value
-            try:
-                images[row] = base64.b64decode("".join(text.split()), validate=True)
-            except ValueError:
-                raise InputError(
-                    f"The image in row {row + 1:,} is not base64. Send the bytes of the file, encoded as base64: "
-                    "a served model opens no paths. In Python, pass a pathlib.Path."
-                ) from None
+    images = [_sent(value) for value in values]
+    for row, image in enumerate(images):
+        if isinstance(image, _UnreadableError):
+            raise InputError(f"The image in row {row + 1:,} is {image}.")
     return images
+
+
+def _sent(value: Any) -> Any:
+    """The bytes that a client's text stands for, or the error that reading it gives."""
+    if not isinstance(value, str) or value == "":
+        return value
+    text = value.partition(",")[2] if value.startswith("data:") else value
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        return _UnreadableError(
+            "not base64. Send the bytes of the file, encoded as base64: a served model opens no paths. "
+            "In Python, pass a pathlib.Path"
+        )
 
 
 def ingest_images(paths: Iterable[Any], base_folder: Path, out_folder: Path) -> list[str]:

@@ -1,0 +1,20 @@
+"""A shipped model without a workspace."""
+
+from evenodds.core.dataset import Dataset
+from evenodds.core.groups import Cells, Groups
+from evenodds.shipped import ShippedModel
+from evenodds.tables.domain import Domain
+from evenodds.tables.rarity import without_rare
+from evenodds.tables.schema import Schema
+from evenodds.training.classifier import FairClassifier
+from evenodds.treatments.training import TrainingSet
+
+
+def ship(table, estimator=None):
+    """Trained on a table like `applicants`, with `sex` withheld."""
+    schema, typed = Schema.settle(table.drop(columns=["approved", "sex"]))
+    inputs = without_rare(typed, index_is_id=False)
+    cells = Cells(Groups.of(table["sex"]), (table["approved"] == "yes").to_numpy(int))
+    classifier = FairClassifier(estimator, treatment="none").fit_training_set(TrainingSet(Dataset(inputs, cells)))
+    domain = Domain.of(inputs)
+    return ShippedModel(classifier, tuple(inputs), domain.trimmed(schema), ("no", "yes"), domain)
