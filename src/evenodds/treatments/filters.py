@@ -15,17 +15,17 @@ def fairway(training: TrainingSet, rows: Treated, rng: np.random.Generator) -> T
     X, labels = training.matrix(rows, "expanded"), rows.cells.labels
     passed = np.ones(len(labels), bool)
     for attribute in _attributes(rows):
-        approvals = np.zeros(len(labels), int)
-        values = np.flatnonzero(np.bincount(attribute.codes))
-        for value in values:
+        decisions = []
+        for value in np.flatnonzero(np.bincount(attribute.codes)):
             members = np.flatnonzero(attribute.codes == value)
             if labels[members].min() == labels[members].max():
                 raise InputError(
                     f"All {len(members):,} rows of the group {attribute.names[value]!r} have the same label, so "
                     "fairway cannot fit a model to it. Merge it with another group, or add rows."
                 )
-            approvals += margins(X, solve(X[members], labels[members])[0]) > 0
-        passed &= (approvals == 0) | (approvals == len(values))
+            coefficients, _ = solve(X[members], labels[members])
+            decisions.append(margins(X, coefficients) > 0)
+        passed &= np.all(decisions, axis=0) == np.any(decisions, axis=0)
     return _keep(rows, passed, "fairway")
 
 
@@ -35,16 +35,17 @@ def fair_situation(training: TrainingSet, rows: Treated, rng: np.random.Generato
     coded = np.array(training.matrix(rows, "coded"), order="F")
     coded[:, training.sensitive_fields] = 0  # a constant column gets no coefficient
     others = sparse.csr_array(training.encoder.expand(coded))
-    attributes = _attributes(rows)
-    indicators = [_indicators(attribute) for attribute in attributes]
+    indicators = [_indicators(attribute) for attribute in _attributes(rows)]
     X = sparse.hstack([others, *indicators], format="csr")
-    fitted = solve(X, rows.cells.labels)[0]
-    scores, passed, start = margins(X, fitted), np.ones(X.shape[0], bool), others.shape[1]
-    for attribute, columns in zip(attributes, indicators, strict=True):
-        effects = fitted[start : start + columns.shape[1]] * columns.data[0]
-        start += columns.shape[1]
-        own = effects[attribute.codes]
-        passed &= (scores - own + own.min() > 0) == (scores - own + own.max() > 0)
+    coefficients, _ = solve(X, rows.cells.labels)
+    log_odds, passed = margins(X, coefficients), np.ones(X.shape[0], bool)
+    start = others.shape[1]
+    for columns in indicators:
+        end = start + columns.shape[1]
+        effects = columns @ coefficients[start:end]  # of each row's own value
+        lowest, highest = log_odds - effects + effects.min(), log_odds - effects + effects.max()
+        passed &= (lowest > 0) == (highest > 0)
+        start = end
     return _keep(rows, passed, "fair-situation")
 
 
@@ -64,7 +65,8 @@ def _indicators(attribute: Groups) -> sparse.csr_array:
 def _keep(rows: Treated, passed: Bools, treatment: str) -> Treated:
     kept = rows.keep(passed)
     before = rows.cells.counts
-    if len(emptied := np.argwhere((before > 0) & (kept.cells.counts == 0))):
+    emptied = np.argwhere((before > 0) & (kept.cells.counts == 0))
+    if len(emptied):
         group, label = emptied[0]
         raise InputError(
             f"{treatment} removes all {before[group, label]:,} {('negative', 'positive')[label]} rows of the group "

@@ -26,17 +26,18 @@ def fair_smote(training: TrainingSet, rows: Treated, rng: np.random.Generator) -
     for cell in np.flatnonzero(lacking):
         members = np.flatnonzero(rows.cells.codes == cell)
         parents = rng.integers(len(members), size=lacking[cell])
-        nearest = two_nearest(X[members], np.bincount(parents, minlength=len(members)) > 0)
+        is_parent = np.bincount(parents, minlength=len(members)) > 0
+        nearest = two_nearest(X[members], is_parent)
         families.append(members[np.vstack([parents, nearest[parents].T])])
     if not families:
         return rows
-    family = np.hstack(families)
+    family = np.hstack(families)  # the positions of p, a and b, with a column for each new row
     synthetic = np.empty((family.shape[1], coded.shape[1]), coded.dtype, order="F")
     for i, (field, sensitive) in enumerate(zip(training.encoder.fields, training.sensitive_fields, strict=True)):
         p, a, b = coded[:, i][family]
         draws = rng.random(len(p), np.float32)
         if sensitive or field.categories is not None or _two_valued(coded[:, i]):
-            synthetic[:, i] = np.where(draws < CROSSOVER / 3, a, np.where(draws < 2 * CROSSOVER / 3, b, p))
+            synthetic[:, i] = np.select([draws < CROSSOVER / 3, draws < 2 * CROSSOVER / 3], [a, b], p)
         else:
             moved = p + STEP * np.where((draws < CROSSOVER) & ~np.isnan(a - b), a - b, 0)
             synthetic[:, i] = np.round(moved) if field.whole else moved
@@ -46,8 +47,9 @@ def fair_smote(training: TrainingSet, rows: Treated, rng: np.random.Generator) -
 def _lacking(cells: Cells, fields: int) -> Ints:
     """The rows to add to each cell. A group with no rows at all gets none."""
     counts = cells.counts
-    lacking = (counts.max() - counts) * counts.any(1, keepdims=True)
-    if len(small := np.argwhere((lacking > 0) & (counts < _PARENTS))):
+    lacking = np.where(counts.any(1, keepdims=True), counts.max() - counts, 0)
+    small = np.argwhere((lacking > 0) & (counts < _PARENTS))
+    if len(small):
         group, label = small[0]
         raise InputError(
             f"fair-smote needs {_PARENTS} rows of each label in each group, and the group "

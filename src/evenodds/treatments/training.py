@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import cast
 
 import numpy as np
 
 from evenodds._support.arrays import Bools, Floats, Ints, Matrix, Rows
 from evenodds._support.lookup import imported
 from evenodds.core.dataset import Dataset
-from evenodds.core.groups import Cells
+from evenodds.core.groups import Cells, Groups
 from evenodds.errors import InputError
+from evenodds.models.capabilities import Form as Form
 from evenodds.tables.encoding import Encoder
 from evenodds.treatments import ROW_TREATMENTS, parse_chain
-from evenodds.treatments.weights import cell_weights
-
-# What an estimator is fed: the table itself, `Encoder.code` of it, or `Encoder.expand` of that.
-Form = Literal["raw", "coded", "expanded"]
+from evenodds.treatments.pooling import Pooling
+from evenodds.treatments.weights import cell_weights, scaled_to_rows
 
 _MOST_VALUES_KEPT = 2**23
 
@@ -32,10 +31,14 @@ class Treated:
 
     @property
     def weights(self) -> Floats | None:
-        return None if self.cell_weights is None else self.cell_weights.ravel()[self.cells.codes]
+        return None if self.cell_weights is None else self.cells.per_row(self.cell_weights)
+
+    @property
+    def real_rows(self) -> int:
+        return len(self.cells) - (0 if self.synthetic is None else len(self.synthetic))
 
     def keep(self, mask: Bools) -> "Treated":
-        real = len(self.cells) - (0 if self.synthetic is None else len(self.synthetic))
+        real = self.real_rows
         return Treated(
             self.cells.take(mask),
             np.flatnonzero(mask[:real]) if self.kept is None else self.kept[mask[:real]],
@@ -52,10 +55,14 @@ class Treated:
 
 @dataclass(eq=False)
 class TrainingSet:
-    """A dataset with what its fits can share: the encoder, the matrices and each treatment's result."""
+    """A dataset with what its fits can share: the encoder, the matrices and each treatment's result.
+
+    Groups with fewer than `min_cell_rows` rows of a label are treated as one pool. Results keep them apart.
+    """
 
     data: Dataset
     seed: int = 0
+    min_cell_rows: int = 0
     treated: dict[tuple[tuple[str, ...], str | None], Treated] = field(default_factory=dict)
 
     @cached_property
@@ -82,13 +89,12 @@ class TrainingSet:
         groups = self.data.cells.groups
         found = np.array([field.name in groups.attributes for field in self.encoder.fields], bool)
         for attribute in map(groups.alone, groups.attributes):
-            example = np.zeros(len(attribute.levels), int)
-            example[attribute.codes] = np.arange(len(attribute))
-            twins = example[attribute.codes]
-            # The first rows rule out nearly every field, at no cost.
-            for i, column in enumerate(self.coded.T):
-                found[i] |= all(np.array_equal(column[:n], column[twins[:n]], equal_nan=True) for n in (100, None))
+            found |= np.array([_fixed_by(attribute, column) for column in self.coded.T], bool)
         return found
+
+    @cached_property
+    def _pooling(self) -> Pooling:
+        return Pooling.of(self.data.cells, self.min_cell_rows)
 
     def treat(self, treatment: str) -> Treated:
         """The result of a chain. Chains that start alike share the work, and so the same rows."""
@@ -111,11 +117,47 @@ class TrainingSet:
         if (steps, weighting) not in self.treated:
             if weighting is not None:
                 rows = self._treat(steps, None)
-                result = replace(rows, cell_weights=cell_weights(rows.cells, weighting))
+                result = replace(rows, cell_weights=self._weights(rows.cells, weighting))
             elif steps:
-                step = imported(ROW_TREATMENTS[steps[-1]])
-                result = step(self, self._treat(steps[:-1], None), np.random.default_rng([self.seed, len(steps)]))
+                result = self._apply(steps, self._treat(steps[:-1], None))
             else:
                 result = Treated(self.data.cells)
             self.treated[steps, weighting] = result
         return self.treated[steps, weighting]
+
+    def _weights(self, cells: Cells, weighting: str) -> Floats:
+        pooling = self._pooling
+        if not pooling.needed:
+            return cell_weights(cells, weighting)
+        pooled = pooling.pool(cells.take(pooling.treatable(cells)))
+        if not len(pooled):
+            return np.ones(cells.counts.shape)
+        return scaled_to_rows(pooling.spread(cell_weights(pooled, weighting), pooled.counts), cells.counts)
+
+    def _apply(self, steps: tuple[str, ...], before: Treated) -> Treated:
+        """The last of these row treatments, on what the others left."""
+        treatment, rng = imported(ROW_TREATMENTS[steps[-1]]), np.random.default_rng([self.seed, len(steps)])
+        pooling, original = self._pooling, self.data.cells
+        if not pooling.needed:
+            return cast(Treated, treatment(self, before, rng))
+        seen = before.keep(pooling.treatable(before.cells))
+        if not len(seen.cells):
+            return before
+        after = treatment(self, replace(seen, cells=pooling.pool(seen.cells)), rng)
+        kept = np.union1d(after.kept, np.flatnonzero(~pooling.treatable(original)))
+        real = Treated(original.take(kept), kept)
+        if after.synthetic is None:
+            return real
+        return real.add(after.synthetic, pooling.unpool(after.cells.take(slice(after.real_rows, None)), real.cells))
+
+
+def _fixed_by(attribute: Groups, column: Floats) -> bool:
+    """Whether rows that have the same value of the attribute always have the same value in the column."""
+    # The first rows rule out nearly every column, at no cost.
+    for rows in (slice(100), slice(None)):
+        values, codes = column[rows], attribute.codes[rows]
+        examples = np.empty(len(attribute.levels), values.dtype)
+        examples[codes] = values
+        if not np.array_equal(values, examples[codes], equal_nan=True):
+            return False
+    return True

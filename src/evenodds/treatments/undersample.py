@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evenodds._support.arrays import Ints
 from evenodds.treatments.training import TrainingSet, Treated
 
 
@@ -13,14 +14,22 @@ def undersample(training: TrainingSet, treated: Treated, rng: np.random.Generato
     cells = treated.cells
     totals = cells.counts.sum(0)
     larger = int(totals.argmax())
-    sizes = cells.counts[:, larger]
-    shares = sizes * totals.min() / totals.max()
-    quotas = np.maximum(np.minimum(sizes, 1), shares.astype(int))
-    # Largest remainders make up the total; rows kept only so that a cell survives come off the biggest quota.
-    spare = totals.min() - quotas.sum()
-    quotas[np.argsort(quotas - shares, kind="stable")[: max(spare, 0)]] += 1
-    quotas[quotas.argmax()] = max(quotas.max() + min(spare, 0), 1)
+    quotas = _quotas(cells.counts[:, larger], totals.min())
     keep = cells.labels != larger
     for group, quota in enumerate(quotas):
-        keep[rng.choice(np.flatnonzero(cells.codes == 2 * group + larger), quota, replace=False)] = True
+        members = np.flatnonzero((cells.groups.codes == group) & (cells.labels == larger))
+        keep[rng.choice(members, quota, replace=False)] = True
     return treated.keep(keep)
+
+
+def _quotas(sizes: Ints, total: int) -> Ints:
+    """Whole numbers in proportion to `sizes` that sum to `total`, with at least 1 for every size above 0."""
+    shares = sizes * total / sizes.sum()
+    quotas: Ints = np.maximum(np.minimum(sizes, 1), shares.astype(int))
+    spare = total - quotas.sum()
+    if spare >= 0:
+        largest_remainders = np.argsort(quotas - shares, kind="stable")[:spare]
+        quotas[largest_remainders] += 1
+    else:  # the rows kept only so that a cell survives come off the biggest quota
+        quotas[quotas.argmax()] = max(quotas.max() + spare, 1)
+    return quotas

@@ -32,13 +32,17 @@ def cell_weights(cells: Cells, weighting: str | None) -> Floats:
     counts = cells.counts
     if weighting is None:
         return np.ones(counts.shape)
-    if len(lopsided := np.flatnonzero((counts > 0).sum(1) == 1)):
-        group = lopsided[0]
+    one_label = np.flatnonzero(np.count_nonzero(counts, axis=1) == 1)
+    if len(one_label):
+        group = one_label[0]
         raise InputError(
             f"All {counts[group].sum():,} rows of the group {cells.groups.names[group]!r} have the same label, "
             f"so {weighting} cannot balance it. Merge it with another group, or add rows."
         )
-    weights: Floats = np.nan_to_num(imported(WEIGHTINGS[weighting])(counts))
+    return scaled_to_rows(np.nan_to_num(imported(WEIGHTINGS[weighting])(counts)), counts)
+
+
+def scaled_to_rows(weights: Floats, counts: Ints) -> Floats:
     return np.asarray(weights * counts.sum() / (weights * counts).sum())
 
 
@@ -53,4 +57,4 @@ def sample_weights(y: Any, *, sensitive_features: Any, method: str = "fairbalanc
         raise InputError(f"{method!r} adds or removes rows. Use FairClassifier(treatment={method!r}).")
     y, sensitive_features = aligned(y=y, sensitive_features=sensitive_features)
     cells = Cells(Groups.of(sensitive_features), binary_labels(y)[0])
-    return cell_weights(cells, weighting).take(cells.codes)
+    return cells.per_row(cell_weights(cells, weighting))

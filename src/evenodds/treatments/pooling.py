@@ -1,0 +1,57 @@
+"""Groups too small to treat by themselves. They are pooled for treatments alone, and stay apart everywhere else."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evenodds._support.arrays import Bools, Floats, Ints
+from evenodds.core.groups import Cells, Groups
+
+_POOL = "(pooled)"
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """The small groups count as one more group. If even that is too small, their rows are left alone."""
+
+    pooled: Bools  # by group
+    left_alone: Bools
+
+    @classmethod
+    def of(cls, cells: Cells, min_cell_rows: int) -> Self:
+        small = (cells.counts.sum(1) > 0) & (cells.counts.min(1) < min_cell_rows)
+        nobody = np.zeros_like(small)
+        pool_is_enough = (cells.counts[small].sum(0) >= min_cell_rows).all()
+        return cls(small, nobody) if pool_is_enough else cls(nobody, small)
+
+    @property
+    def needed(self) -> bool:
+        return bool(self.pooled.any() or self.left_alone.any())
+
+    def treatable(self, cells: Cells) -> Bools:
+        """Which rows a treatment may see."""
+        return ~self.left_alone[cells.groups.codes]
+
+    def pool(self, cells: Cells) -> Cells:
+        """The same rows, with the pool as a last group, and the groups in it left empty."""
+        groups = cells.groups
+        codes = np.where(self.pooled[groups.codes], len(groups.levels), groups.codes)
+        levels = (*groups.levels, (_POOL,) * len(groups.attributes))
+        return Cells(Groups(codes, groups.attributes, levels), cells.labels, cells.target)
+
+    def unpool(self, synthetic: Cells, real: Cells) -> Ints:
+        """Cell codes for synthetic rows. Those of the pool are shared among its groups as its real rows are."""
+        codes = synthetic.codes.copy()
+        for label in range(real.target.strata):
+            made = (synthetic.groups.codes == len(self.pooled)) & (synthetic.labels == label)
+            members = self.pooled[real.groups.codes] & (real.labels == label)
+            codes[made] = np.resize(real.codes[members], made.sum())
+        return codes
+
+    def spread(self, weights: Floats, counts: Ints) -> Floats:
+        """Every group's weights, from those of the pooled cells. A row left alone gets its label's mean weight."""
+        spread = weights[:-1].copy()
+        spread[self.pooled] = weights[-1]
+        spread[self.left_alone] = (weights * counts).sum(0) / counts.sum(0)
+        return spread
