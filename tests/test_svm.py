@@ -73,7 +73,7 @@ def test_cross_validation_equals_separate_fits_and_builds_a_kernel_for_each_gamm
     model = FairSVC(rho=[0.1, 0.3, 0.9], C=[0.3, 3], gamma=[0.1, 5], folds=3).fit(X, y, sensitive_features=a)
     assert built == [0.1, 5, 0.1]
 
-    folds = deal_folds(Cells(Groups.of(a), y), 3, np.random.RandomState(0))
+    folds = deal_folds(Cells(Groups.of(a), y), 3, np.random.RandomState(0)).of_row
     for trial in model.cv_results_:
         decisions = np.empty_like(y)
         for out in folds == np.arange(3)[:, None]:
@@ -192,3 +192,13 @@ def test_bad_settings_are_refused(options, message):
 def test_a_named_constraint_is_never_dropped_for_want_of_groups():
     with pytest.raises(InputError, match="Pass sensitive_features"):
         FairSVC("mt").fit(*unequal(50)[:2])
+
+
+@pytest.mark.parametrize("order", ["auto", ["a", "b"], ["a", "stray", "b"]])
+def test_a_group_under_min_cell_rows_is_left_out_of_the_constraint(order):
+    X, y, a = unequal(200)
+    a = np.array(["stray", *a[1:]])
+    model = FairSVC("both", [0.2, 0.3], order=order, folds=2, min_cell_rows=10).fit(X, y, sensitive_features=a)
+    assert model.order_ == ("group=a", "group=b")
+    positives = [model.decision_function(X[(a == group) & (y == 1)]).mean() for group in "ab"]
+    assert positives[0] == pytest.approx(positives[1], abs=1e-6)

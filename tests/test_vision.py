@@ -14,8 +14,9 @@ from safetensors.torch import save_file  # noqa: E402
 from torch import nn  # noqa: E402
 
 from evenodds import FairClassifier, audit  # noqa: E402
+from evenodds.core.folds import Folds  # noqa: E402
 from evenodds.errors import InputError  # noqa: E402
-from evenodds.models.vision import VGG16Classifier, cache, fitting, pictures, progress, ridge, tuning  # noqa: E402
+from evenodds.models.vision import VGG16Classifier, cache, fitting, pictures, ridge, tuning  # noqa: E402
 from evenodds.models.vision.devices import Device, find_device  # noqa: E402
 from evenodds.models.vision.network import Network, augmented  # noqa: E402
 from evenodds.models.vision.pretrained import load_pretrained  # noqa: E402
@@ -105,16 +106,16 @@ def test_held_out_scores_are_not_helped_by_copies(vgg, train, mode):
     assert np.mean((model.validation_scores_ > 0.5) == twice["hired"][model.validation_rows_]) < 0.7
 
 
-@pytest.mark.parametrize("most_rows", [100, 25])
-def test_the_heads_left_out_outputs_are_those_of_a_refit(monkeypatch, most_rows):
-    monkeypatch.setattr(ridge, "MOST_ROWS", most_rows)
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_heads_left_out_outputs_are_those_of_a_refit(monkeypatch, count):
     monkeypatch.setattr(ridge, "_PENALTIES", (0.5,))
     rng = np.random.default_rng(0)
     features, targets = rng.random((60, 90)).astype(np.float16), rng.normal(size=(60, 2))
     weights, units = rng.uniform(0.5, 2, 60), rng.permutation(60) // 2
 
     def fit(targets):
-        return ridge.fit_head(lambda rows: features[rows], list(map(str, range(60))), [40, 50], targets, weights, units)
+        names, parts = list(map(str, range(60))), Folds(units % count)
+        return ridge.fit_head(lambda rows: features[rows], names, [40, 50], targets, weights, units, parts)
 
     _, rows, left_out = fit(targets)
     unit = units[rows] == units[rows[0]]
@@ -122,7 +123,7 @@ def test_the_heads_left_out_outputs_are_those_of_a_refit(monkeypatch, most_rows)
     targets[rows[unit]] = left_out[unit]
     head, _, again = fit(targets)
     np.testing.assert_allclose(again[unit], left_out[unit], atol=0.01)
-    if most_rows > 60:
+    if count == 1:
         np.testing.assert_allclose(head.outputs(features[rows[unit]]), left_out[unit], atol=0.01)
 
 
@@ -311,8 +312,8 @@ def test_cuda_is_preferred_and_gets_the_precision_that_it_has(monkeypatch):
         find_device("cuda:2")
 
 
-def test_long_work_shows_its_progress(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    with progress.progress("Training", 2000) as show:
-        show(500)
-    assert "Training [#####...............] 500/2,000" in capsys.readouterr().err
+@pytest.mark.parametrize(("mode", "equalize"), [("head", True), ("fast", False)])
+def test_a_stray_group_with_one_row_does_not_stop_a_fit(vgg, few, mode, equalize):
+    model = vgg(mode, epochs=1, equalize=equalize)
+    model.fit(few["photo"], few["hired"], sensitive_features=["stray", *few["team"][1:]])
+    assert np.isfinite(model.decision_function(few["photo"])).all()

@@ -32,7 +32,7 @@ def reads_images(model: str) -> bool:
 
 def extra_packages(model: str) -> tuple[str, ...]:
     """The distributions that a built-in model needs to predict, beyond those that all of them need."""
-    return ("pillow", "torch") if reads_images(model) else ()
+    return ("pillow", "rich", "torch") if reads_images(model) else ()
 
 
 def input_files(model: str, options: Mapping[str, Any]) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from evenodds._support.arrays import Floats
+from evenodds.models.capabilities import Capabilities
 
 _SAMPLED = 200_000
 
@@ -16,6 +17,7 @@ class Boosting(HistGradientBoostingClassifier):
     input_form = "coded"
     # Fitting copies the rows four times over, and a few thousand leaves learn nothing more past this.
     most_rows = 1_000_000
+    capabilities = Capabilities(form="coded", most_rows=1_000_000)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **validation: Any) -> Self:
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":

@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evenodds._support.arrays import Floats
 from evenodds.core.inputs import binary_labels
+from evenodds.core.target import Target
 from evenodds.errors import InputError
+from evenodds.models.capabilities import Capabilities
 from evenodds.models.newton import margins, solve
 from evenodds.models.sample_weights import checked_weights
 
@@ -24,6 +26,8 @@ class Logistic(ClassifierMixin, BaseEstimator):
     Fitting stops when a Newton step promises to lower that sum by less than `tol`. X is dense or CSR, and
     is not copied.
     """
+
+    capabilities = Capabilities(linear=True)
 
     def __init__(self, C: float = 1.0, tol: float = 1e-8, max_iter: int = 1000) -> None:
         self.C = C
@@ -49,8 +53,7 @@ class Logistic(ClassifierMixin, BaseEstimator):
         return margins(validate_data(self, X, reset=False, **_MATRIX), np.append(self.coef_, self.intercept_))
 
     def predict_proba(self, X: Any) -> Floats:
-        chance = expit(self.decision_function(X))
-        return np.column_stack([1 - chance, chance])
+        return Target.both_scores(expit(self.decision_function(X)))
 
     def predict(self, X: Any) -> Any:
         second = self.decision_function(X) > 0

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import optimize, special
 
 from evenodds._support.arrays import Floats, Ints
+from evenodds.core.target import Target
 from evenodds.models.svm.solver import Solution
 from evenodds.models.svm.spaces import Space
 
@@ -57,4 +58,4 @@ def probabilities(margins: Floats, slope: float) -> Floats:
     """Both classes' probabilities. The second is above one half exactly where the margin is positive."""
     second = special.expit(slope * margins)
     second = np.where(margins > 0, np.maximum(second, np.nextafter(0.5, 1)), second)
-    return np.column_stack([1 - second, second])
+    return Target.both_scores(second)

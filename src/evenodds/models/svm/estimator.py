@@ -17,6 +17,7 @@ from evenodds._support.arrays import Floats, Matrix
 from evenodds.core.groups import Cells, Groups
 from evenodds.core.inputs import aligned, class_labels
 from evenodds.errors import InputError
+from evenodds.models.capabilities import Capabilities
 from evenodds.models.sample_weights import checked_weights
 from evenodds.models.svm.bases import MOST_AUTO_EXACT, Basis, exact_basis, linear_basis, nystroem_basis
 from evenodds.models.svm.calibration import fit_slope, probabilities
@@ -47,6 +48,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
     kernel : "rbf" or "linear".
     solver : for the RBF kernel, "exact", or "nystroem" with `n_components` centers. "auto" is exact up to 8,000 rows.
         Both keep training rows in the model. "synthetic" draws its centers at random, and keeps none.
+    min_cell_rows : a group with fewer rows of a label is trained on, but left out of the constraint.
     random_state : seeds the centers and the folds.
 
     Attributes
@@ -58,6 +60,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    min_cell_rows = 0  # for models stored before it was a parameter
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         n_components: int = 500,
         folds: int = 5,
         accuracy_slack: float | None = None,
+        min_cell_rows: int = 0,
         random_state: Any = 0,
     ) -> None:
         self.constraint = constraint
@@ -86,7 +90,13 @@ class FairSVC(ClassifierMixin, BaseEstimator):
         self.n_components = n_components
         self.folds = folds
         self.accuracy_slack = accuracy_slack
+        self.min_cell_rows = min_cell_rows
         self.random_state = random_state
+
+    @property
+    def capabilities(self) -> Capabilities:
+        unconstrained = {} if self.constraint is None else {"constraint": None}
+        return Capabilities(takes_coded_groups=True, unconstrained=unconstrained)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
         check_parameters(self.get_params(deep=False))
@@ -206,14 +216,15 @@ class FairSVC(ClassifierMixin, BaseEstimator):
             self.cv_results_ = [asdict(result) for result in results]
 
     def _constraint(self, cells: Cells) -> Constraint:
+        groups = np.flatnonzero((cells.counts.sum(1) > 0) & (cells.counts.min(1) >= self.min_cell_rows))
         self.constraint_ = self.constraint
         if self.constraint == "auto":
-            self.constraint_ = "mt" if cells.counts.any(1).sum() > 1 else None
+            self.constraint_ = "mt" if len(groups) > 1 else None
         separates, equalizes = self.constraint_ in ("mt", "both"), self.constraint_ in ("eo", "both")
-        constraint = Constraint(separates, equalizes, self.epsilon, None)
+        constraint = Constraint(groups, separates, equalizes, self.epsilon, None)
         constraint.check(cells, self.classes_.tolist())
         if separates and is_list_like(self.order):
-            return replace(constraint, order=read_order(self.order, cells))
+            return replace(constraint, order=read_order(self.order, cells, groups))
         return constraint
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:

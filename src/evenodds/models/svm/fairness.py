@@ -21,10 +21,11 @@ _LEAST_LEAD = 0.25
 Order = tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Constraint:
     """What is asked of the groups. An `order` of None is chosen on the training rows."""
 
+    groups: Ints  # those that are compared
     separates: bool  # negatives, by ρ
     equalizes: bool  # positives, to within ε
     epsilon: float
@@ -44,7 +45,7 @@ class Constraint:
         """Refuse groups whose mean margins do not exist."""
         if not self.labels:
             return
-        groups = np.flatnonzero(cells.counts.any(1))
+        groups = self.groups
         if not 2 <= len(groups) <= MOST_GROUPS:
             raise InputError(
                 f"A constraint compares from 2 to {MOST_GROUPS} groups, and the training rows have {len(groups):,}. "
@@ -72,7 +73,7 @@ class FairProblem:
     def __init__(self, space: Space, rows: MergedRows, weights: Floats, constraint: Constraint) -> None:
         self.space, self.rows, self.constraint = space, rows, constraint
         self._weights = rows.merged(weights)
-        self._groups = np.unique(rows.cells.groups.codes[weights > 0])
+        self._groups = np.intersect1d(constraint.groups, rows.cells.groups.codes[weights > 0])
         # Their products with the merged rows' scores are the groups' mean scores, for each label that is compared.
         self._shares = {label: self._group_shares(label, weights) for label in constraint.labels}
         self._means = {label: space.means(shares) for label, shares in self._shares.items()}
@@ -100,8 +101,9 @@ class FairProblem:
 
     def _group_shares(self, label: int, weights: Floats) -> Matrix:
         """(groups, merged rows): each row's share of the weight that its group has with this label."""
-        used = np.flatnonzero((weights > 0) & (self.rows.cells.labels == label))
-        groups = np.searchsorted(self._groups, self.rows.cells.groups.codes[used])
+        cells = self.rows.cells
+        used = np.flatnonzero((weights > 0) & (cells.labels == label) & np.isin(cells.groups.codes, self._groups))
+        groups = np.searchsorted(self._groups, cells.groups.codes[used])
         shares = weights[used] / np.bincount(groups, weights[used])[groups]
         return sparse.csr_array((shares, (groups, self.rows.places[used])), (len(self._groups), len(self.rows.signs)))
 
@@ -180,16 +182,15 @@ def balanced_accuracy(positive: Bools, weights: Floats, selected: Bools) -> floa
     return float((recall + specificity) / 2)
 
 
-def dfpr(cells: Cells, weights: Floats, selected: Bools) -> float:
-    """The highest group's weighted false positive rate minus the lowest's, among groups that have negatives."""
-    negative_weights = np.where(cells.labels == 0, weights, 0)
-    false_positives = np.bincount(cells.groups.codes, np.where(selected, negative_weights, 0))
-    rates = ratio(false_positives, np.bincount(cells.groups.codes, negative_weights))
-    return float(np.nanmax(rates) - np.nanmin(rates))
+def dfpr(cells: Cells, weights: Floats, selected: Bools, groups: Ints) -> float:
+    """The highest weighted false positive rate minus the lowest, among those of `groups` that have negatives."""
+    rates = ratio(cells.sums(np.where(selected, weights, 0)), cells.sums(weights))[groups, 0]
+    rates = rates[~np.isnan(rates)]
+    return float(np.ptp(rates)) if len(rates) else 0.0
 
 
-def read_order(order: Sequence[Any], cells: Cells) -> Order:
-    """Groups given by name (`sex=Female`), by value (`Female`) or as tuples of values."""
+def read_order(order: Sequence[Any], cells: Cells, compared: Ints) -> Order:
+    """Groups given by name (`sex=Female`), by value (`Female`) or as tuples of values. Keeps the `compared`."""
     groups = cells.groups
     present: Ints = np.flatnonzero(cells.counts.any(1))
     codes = []
@@ -200,8 +201,9 @@ def read_order(order: Sequence[Any], cells: Cells) -> Order:
         ]
         if not found:
             raise unknown("group in order", entry, [groups.names[group] for group in present])
-        codes.append(found[0])
-    if sorted(codes) != present.tolist():
-        names = ", ".join(repr(groups.names[group]) for group in present)
+        if found[0] in compared:
+            codes.append(found[0])
+    if sorted(codes) != compared.tolist():
+        names = ", ".join(repr(groups.names[group]) for group in compared)
         raise InputError(f"order is {list(order)!r}, but must list each group once: {names}.")
     return tuple(codes)

@@ -44,6 +44,7 @@ _SINGLE: dict[str, _Allowed] = {
     ),
     "accuracy_slack": (lambda v: v is None or (_is_number(v) and 0 <= v < 1), "None, or from 0 to 1"),
     "folds": (lambda v: is_integer(v) and v >= 2, "a whole number, 2 or more"),
+    "min_cell_rows": (lambda v: is_integer(v) and v >= 0, "a whole number, 0 or more"),
     "order": (lambda v: is_list_like(v) or v == "auto", "'auto' or a list of the groups"),
 }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenodds._support.arrays import Ints
+from evenodds.core.folds import NEVER, Folds
 from evenodds.core.groups import Cells
 from evenodds.errors import InputError
 from evenodds.models.svm.bases import Basis
@@ -25,13 +25,11 @@ class CVResult:
     dfpr: float
 
 
-def deal_folds(cells: Cells, count: int, rng: np.random.RandomState) -> Ints:
-    """Each row's fold, stratified by cell. A cell's only row gets −1 and is never held out."""
-    shuffled = rng.permutation(len(cells))
-    folds = np.empty(len(cells), int)
-    folds[shuffled[np.argsort(cells.codes[shuffled], kind="stable")]] = np.arange(len(cells)) % count
-    folds[cells.counts.ravel()[cells.codes] == 1] = -1
-    if len(np.unique(cells.labels[folds >= 0])) < 2:
+def deal_folds(cells: Cells, count: int, rng: np.random.RandomState) -> Folds:
+    """A cell's only row is never held out, since a constraint needs it."""
+    only_row = cells.per_row(cells.counts.astype(float)) == 1
+    folds = Folds(np.where(only_row, NEVER, Folds.dealt(cells, None, count, rng).of_row))
+    if len(np.unique(cells.labels[folds.held])) < 2:
         raise InputError(f"{len(cells):,} rows have too few of one class to cross-validate. Give one C, gamma and rho.")
     return folds
 
@@ -41,7 +39,7 @@ class Search:
     basis_for: Callable[[float], Basis]  # of a γ
     rows: MergedRows
     constraint: Constraint
-    folds: Ints
+    folds: Folds
 
     def run(
         self, costs: list[float], gammas: list[float], rhos: list[float], slack: float | None
@@ -65,21 +63,22 @@ class Search:
     def _cross_validate(self, gamma: float, settings: list[tuple[float, float]]) -> list[CVResult]:
         """A result for each pair of C and ρ."""
         rows, space = self.rows, self.basis_for(gamma).space
-        ever_held = self.folds >= 0
-        selected = {setting: np.zeros(len(self.folds), bool) for setting in settings}
-        for fold in np.unique(self.folds[ever_held]):
-            held = self.folds == fold
-            problem = FairProblem(space, rows, np.where(held, 0, rows.weights), self.constraint)
+        selected = {setting: np.zeros(len(rows.cells), bool) for setting in settings}
+        for _, held in self.folds:
+            weights = rows.weights.copy()
+            weights[held] = 0
+            problem = FairProblem(space, rows, weights, self.constraint)
             for C, rho in settings:
                 margins = problem.fit(C, rho).solution.margins
                 selected[C, rho][held] = margins[rows.places[held]] > 0
 
-        positive, weights = rows.cells.labels == 1, np.where(ever_held, rows.weights, 0)
+        positive, weights = rows.cells.labels == 1, np.where(self.folds.of_row == NEVER, 0, rows.weights)
         results = []
         for (C, rho), decisions in selected.items():
             accuracy = float(np.average(decisions == positive, weights=weights))
             balanced = balanced_accuracy(positive, weights, decisions)
-            results.append(CVResult(C, gamma, rho, accuracy, balanced, dfpr(rows.cells, weights, decisions)))
+            gap = dfpr(rows.cells, weights, decisions, self.constraint.groups)
+            results.append(CVResult(C, gamma, rho, accuracy, balanced, gap))
         return results
 
 

@@ -23,23 +23,26 @@ def vision_folder(name: str) -> Path:
     """A folder in the user's cache. What is in it comes from people's pictures, so only the user may read it."""
     from evenodds.datasets.publishers import cache_folder
 
-    (root := cache_folder() / "vision").mkdir(0o700, parents=True, exist_ok=True)
+    root = cache_folder() / "vision"
+    root.mkdir(0o700, parents=True, exist_ok=True)
     (root / name).mkdir(exist_ok=True)
     return root / name
 
 
 def fingerprint(arrays: Iterable[NDArray[np.generic]], *settings: object) -> str:
-    marks = hashlib.sha256(repr(settings).encode())
+    hashed = hashlib.sha256(repr(settings).encode())
     for array in arrays:
-        marks.update(np.ascontiguousarray(array).data)
-    return marks.hexdigest()[:32]
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:32]
 
 
 class FeatureCache:
     """One file per image. A cache that cannot be read or written acts as an empty one."""
 
     def __init__(self, trunk: str, width: int) -> None:
-        self.name, self.width, self._added = fingerprint([], FORMAT, PIL.__version__, trunk)[:16], width, 0
+        self.name = fingerprint([], FORMAT, PIL.__version__, trunk)[:16]
+        self.width = width
+        self._added = 0  # bytes, since the last trim
 
     def has(self, digest: str) -> bool:
         with suppress(OSError):
@@ -48,7 +51,8 @@ class FeatureCache:
 
     def get(self, digest: str) -> Features | None:
         with suppress(OSError):
-            content = (path := self._path(digest)).read_bytes()
+            path = self._path(digest)
+            content = path.read_bytes()
             if len(content) == 2 * self.width:
                 os.utime(path)
                 return np.frombuffer(content, "<f2")
@@ -57,7 +61,7 @@ class FeatureCache:
     def put(self, digest: str, features: Features) -> None:
         with suppress(OSError):
             self._folder = vision_folder("features")  # made again, and private, if it was deleted meanwhile
-            with replacing(self._path(digest)) as draft:
+            with replacing(self._path(digest), private=True) as draft:
                 self._added += draft.write_bytes(features.astype("<f2").tobytes())
         if self._added > MAX_BYTES // 10:
             self.trim()

@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from evenodds._support.arrays import Floats
 from evenodds.core.groups import Cells, Groups
 from evenodds.core.inputs import aligned, class_labels
+from evenodds.core.target import Target
 from evenodds.errors import InputError
+from evenodds.models.capabilities import Capabilities
 from evenodds.models.sample_weights import checked_weights
 from evenodds.models.vision.settings import check_options
 from evenodds.sources.images import require
@@ -49,6 +51,7 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
     input_form = "raw"
     reads_images = True
     equalizes_itself = True
+    capabilities = Capabilities(form="raw", reads_images=True, takes_coded_groups=True, holds_out_rows=True)
 
     def __init__(
         self,
@@ -114,11 +117,10 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         return self.scorer_.log_odds(_column(X).tolist())
 
     def predict_proba(self, X: Any) -> Floats:
-        chances = expit(self.decision_function(X))
-        return np.column_stack([1 - chances, chances])
+        return Target.both_scores(expit(self.decision_function(X)))
 
     def predict(self, X: Any) -> Any:
-        second = self.predict_proba(X)[:, 1] > 0.5
+        second = Target.decide(expit(self.decision_function(X)))
         return self.classes_[second.astype(int)]
 
 

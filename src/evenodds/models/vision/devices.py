@@ -84,10 +84,10 @@ class Device:
 
 def find_device(name: str, together: bool = False) -> Device:
     """`auto` is CUDA, else MPS, else the CPU. With `together`, under torchrun, it joins the other processes."""
-    kind = name.partition(":")[0]
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
-        name = kind = next(kind for kind, there in present.items() if there)
+        name = next(kind for kind, there in present.items() if there)
+    kind = name.partition(":")[0]
     if not present.get(kind):
         known = ", ".join(kind for kind, there in present.items() if there)
         raise InputError(f"This machine has no device {name!r}. Choose from: auto, {known}.")
@@ -101,8 +101,13 @@ def find_device(name: str, together: bool = False) -> Device:
     if not dist.is_initialized():
         # The others wait while the first scores every image, and torchrun ends them all if one fails.
         dist.init_process_group("nccl" if kind == "cuda" else "gloo", timeout=timedelta(hours=12))
-        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        atexit.register(_leave_the_others)
     return replace(device, rank=dist.get_rank(), processes=dist.get_world_size())
+
+
+def _leave_the_others() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def _gpu(name: str) -> Device:

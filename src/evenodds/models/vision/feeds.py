@@ -28,7 +28,8 @@ class Feed:
                 file.flush()
                 self._spool = np.memmap(file, np.uint8, "r", shape=shape)
         else:
-            self._images, start = torch.empty(shape, dtype=torch.uint8, device=device.place), 0
+            self._images = torch.empty(shape, dtype=torch.uint8, device=device.place)
+            start = 0
             for piece in pictures.pixels():
                 self._images[start : start + len(piece)] = piece
                 start += len(piece)
@@ -41,7 +42,8 @@ class Feed:
         with ThreadPoolExecutor(1) as reader:
             coming = reader.submit(self._read, rows[:size])
             for start in range(size, len(rows) + size, size):
-                batch, coming = coming.result(), reader.submit(self._read, rows[start : start + size])
+                batch = coming.result()
+                coming = reader.submit(self._read, rows[start : start + size])  # read while this batch trains
                 yield batch.to(self.device.place)
 
     def _read(self, rows: Ints) -> Tensor:

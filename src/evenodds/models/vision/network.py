@@ -29,7 +29,7 @@ class Network(nn.Module):
         fixed = tuple(f"conv{i}_" for i in range(BLOCK_STARTS[frozen]))
         for name, tensor in weights.items():
             self.register_parameter(name, nn.Parameter(tensor, requires_grad=not name.startswith(fixed)))
-        self.depth = sum(name.startswith("dense") for name in weights) // 2
+        self.depth = len([name for name in weights if name.startswith("dense") and name.endswith("_bias")])
         self.register_buffer("mean", 255 * torch.tensor(_MEAN), persistent=False)
         self.register_buffer("spread", 255 * torch.tensor(_STD), persistent=False)
 
@@ -37,7 +37,7 @@ class Network(nn.Module):
         """From uint8 images shaped (batch, size, size, 3) to float32 outputs."""
         x = _flat(self._blocks(images)[-1])
         for i in range(self.depth):
-            if i or self.depth == 1:  # VGG's own wide layer takes all of the trunk's output
+            if i > 0 or self.depth == 1:  # VGG's own wide layer takes all of the trunk's output
                 x = functional.dropout(x, _DROPOUT, self.training)
             x = functional.linear(x, *self._layer(f"dense{i}")).relu()
         with torch.autocast(x.device.type, enabled=False):  # bfloat16 would round scores to two digits
@@ -50,7 +50,9 @@ class Network(nn.Module):
 
     def _blocks(self, images: Tensor) -> list[Tensor]:
         x = ((images - self.mean) / self.spread).permute(0, 3, 1, 2)  # which is channels-last with no copy
-        x, outputs = x.contiguous() if x.is_mps else x, []
+        if x.is_mps:
+            x = x.contiguous()
+        outputs = []
         for i in range(BLOCK_STARTS[-1]):
             x = functional.conv2d(x, *self._layer(f"conv{i}"), padding=1)
             if i + 1 in BLOCK_STARTS:
@@ -88,7 +90,9 @@ def with_head(pretrained: Weights, size: int, outputs: int, seed: int) -> Weight
 def augmented(images: Tensor) -> Tensor:
     """Each image mirrored with chance one half, and moved up to a 28th of its size each way, in one gather."""
     count, size, device = len(images), images.shape[1], images.device
-    reach, places = max(1, size // 28), torch.arange(size, device=device)
-    ys, xs = (places + torch.randint(-reach, reach + 1, (2, count, 1), device=device)).clamp(0, size - 1)
-    xs = torch.where(torch.rand(count, 1, device=device) < 0.5, size - 1 - xs, xs)
+    reach = max(1, size // 28)
+    shifts = torch.randint(-reach, reach + 1, (2, count, 1), device=device)
+    ys, xs = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)  # where each pixel is read from
+    mirrored = torch.rand(count, 1, device=device) < 0.5
+    xs = torch.where(mirrored, size - 1 - xs, xs)
     return images[torch.arange(count, device=device)[:, None, None], ys[:, :, None], xs[:, None, :]]

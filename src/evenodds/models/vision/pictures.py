@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from evenodds._support.arrays import Ints
+from evenodds._support.progress import progress
 from evenodds.errors import InputError
 from evenodds.models.vision.cache import FeatureCache, Features
 from evenodds.models.vision.devices import Device
 from evenodds.models.vision.network import Network
-from evenodds.models.vision.progress import progress
 from evenodds.sources.images import Pixels, decode, digest, each_image
 
 _PIECE = 128
@@ -38,23 +38,26 @@ class Pictures:
 
     def pixels(self, title: str = "Reading images") -> Iterator[Tensor]:
         """All rows in order, some at a time, as uint8."""
-        with progress(title, len(self)) as show:
+        with progress(title) as show:
             for piece in _pieces(np.arange(len(self))):
                 yield torch.from_numpy(np.stack(self._decoded(piece)))
-                show(piece[-1] + 1)
+                show(piece[-1] + 1, len(self))
 
     def features(self, rows: Ints, network: Callable[[], Network], device: Device) -> Iterator[Features]:
         """These rows' features, one at a time. Only those that the cache lacks need the network."""
         assert self.cache is not None
         missing, done = len(self._uncached.intersection(self.digests[row] for row in rows)), 0
-        with progress("Computing features", missing) as show:
+        with progress("Computing features") as show:
             for row in rows.tolist():
-                if (features := self.cache.get(name := self.digests[row])) is None:
+                name = self.digests[row]
+                features = self.cache.get(name)
+                if features is None:
                     features = _features_of(self._decoded([row])[0], network(), device)
                     if self._is_file(row):
                         self.cache.put(name, features)
                         self._uncached.discard(name)
-                    show(done := min(done + 1, missing))
+                    done += 1
+                    show(done, max(done, missing))  # a damaged entry was not counted as missing
                 yield features
         self.cache.trim()
 
@@ -62,15 +65,15 @@ class Pictures:
         return not isinstance(self.sources[row], bytes)
 
     def _checked(self, row: int, content: bytes) -> str:
-        key = name, _ = digest(content), self.size
+        name = digest(content)
         if self.cache is not None:
             if not self.cache.has(name):
-                decode(content, 32)
+                decode(content, 32)  # only to find out now if it can be read
                 self._uncached.add(name)
-        elif key not in _remembered:
+        elif (name, self.size) not in _remembered:
             pixels = decode(content, self.size)
             if self._is_file(row) and len(_remembered) * pixels.nbytes < _MOST_BYTES_REMEMBERED:
-                _remembered[key] = pixels
+                _remembered[name, self.size] = pixels
         return name
 
     def _decoded(self, rows: list[int]) -> list[Pixels]:

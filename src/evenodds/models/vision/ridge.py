@@ -9,7 +9,8 @@ import torch
 from scipy.linalg import blas, lapack
 
 from evenodds._support.arrays import Floats, Ints
-from evenodds.models.vision.progress import progress
+from evenodds._support.progress import progress
+from evenodds.core.folds import Folds
 
 MOST_ROWS = 5000  # solved at once: time grows as their square, so more rows are solved in parts and averaged
 _PENALTIES = (0.125, 0.5, 2.0)
@@ -46,27 +47,29 @@ def fit_head(
     targets: Floats,
     weights: Floats,
     units: Ints,
+    parts: Folds,
 ) -> tuple[Head, Ints, Floats]:
     """The head, some rows, and the outputs for each of those from a head fitted without its unit.
 
     `read` gives the features of rows, one at a time, made of blocks of these `widths`. Rows with equal `names`
-    have equal features. Units are numbered at random.
+    have equal features. Each fold of `parts` is solved alone, and the heads are averaged.
     """
-    count = min(-(-len(targets) // MOST_ROWS), units.max() + 1)
+    rows_of_parts = [rows for _, rows in parts]
+    count = len(rows_of_parts)
     heads: list[Head] = []
-    with progress("Fitting the head", count) as show:
-        for part in range(count):
-            rows = np.flatnonzero(units % count == part)
+    with progress("Fitting the head") as show:
+        for rows in rows_of_parts:
             features = np.empty((len(rows), sum(widths)), np.float16)
             for place, row in enumerate(read(rows)):
                 features[place] = row
-            if (kernel := _latest.get(key := tuple(names[row] for row in rows.tolist()))) is None:
+            key = tuple(names[row] for row in rows.tolist())
+            if key not in _latest:
                 _latest.clear()
-                kernel = _latest[key] = _kernel(features, widths)
-            head, left_out = _solve(features, kernel, targets[rows], weights[rows], units[rows])
+                _latest[key] = _kernel(features, widths)
+            head, left_out = _solve(features, _latest[key], targets[rows], weights[rows], units[rows])
             heads.append(head)
-            show(part + 1)
-    if count > 1:
+            show(len(heads), count)
+    if count > 1:  # the last part's rows are given, and the other parts' heads never saw them
         left_out = (left_out + (count - 1) * _mean(heads[:-1]).outputs(features)) / count
     return _mean(heads), rows, left_out
 
@@ -86,7 +89,8 @@ def _kernel(features: Floats, widths: Sequence[int]) -> _Kernel:
             means[columns] = roots.mean(0)
             roots -= means[columns]
             products = blas.ssyrk(1, roots.T, 1, products, trans=True, lower=True, overwrite_c=True)
-        scales[start:end] = scale = 1 / (len(widths) * max(products.diagonal().mean(), 1e-6))
+        scale = 1 / (len(widths) * max(products.diagonal().mean(), 1e-6))
+        scales[start:end] = scale
         lower += scale * products
     return _Kernel(lower, means, scales)
 
@@ -95,7 +99,8 @@ def _solve(features: Floats, kernel: _Kernel, targets: Floats, weights: Floats, 
     """Solved over rows, since there are far more features."""
     centre = targets.mean(0)
     solutions = [_penalised(kernel.lower, penalty / weights, targets - centre, units) for penalty in _PENALTIES]
-    duals, errors = min(solutions, key=lambda solution: weights @ solution[1][:, 0] ** 2)
+    label_losses = [weights @ errors[:, 0] ** 2 for _, errors in solutions]
+    duals, errors = solutions[np.argmin(label_losses)]
     sums = [duals.T @ (_roots(features[:, part]) - kernel.means[part]) for part in _slices(0, features.shape[1])]
     coefficients = np.hstack(sums) * kernel.scales
     return Head(coefficients, centre + duals.sum(0) - coefficients @ kernel.means), targets - errors
@@ -110,7 +115,8 @@ def _penalised(kernel: Floats, penalties: Floats, targets: Floats, units: Ints) 
     system = kernel.copy("F")
     system[np.diag_indices_from(system)] += penalties
     # A = RᵀR, where R is the inverse of the Cholesky factor.
-    root = lapack.strtri(lapack.spotrf(system, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True)[0]
+    factor, _ = lapack.spotrf(system, lower=True, overwrite_a=True)
+    root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)
     duals = root.T @ (root @ targets.astype(np.float32))
     errors = duals / np.einsum("ij,ij->j", root, root)[:, None]
     for unit in np.flatnonzero(np.bincount(units) > 1):

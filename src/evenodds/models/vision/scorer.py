@@ -9,7 +9,7 @@ import torch
 
 from evenodds._support.arrays import Floats, Ints
 from evenodds.models.vision.cache import FeatureCache, fingerprint
-from evenodds.models.vision.decision import Decision
+from evenodds.models.vision.decision import LastLayer
 from evenodds.models.vision.devices import Device, find_device
 from evenodds.models.vision.network import Network, Weights, feature_widths
 from evenodds.models.vision.pictures import Pictures
@@ -21,7 +21,7 @@ class Scorer:
     """From images to log odds: the network, a `head` if the network is a frozen trunk, and the last layer."""
 
     head: Head | None = None
-    decision: Decision
+    decision: LastLayer
     wanted = "auto"  # the device to look for once loaded
 
     def __init__(self, weights: Weights, size: int, device: Device) -> None:
@@ -37,7 +37,8 @@ class Scorer:
 
     @cached_property
     def network(self) -> Network:
-        return self.device.holding(Network({name: torch.tensor(array) for name, array in self.arrays.items()}, 5))
+        weights = {name: torch.tensor(array) for name, array in self.arrays.items()}
+        return self.device.holding(Network(weights, frozen=5))
 
     @cached_property
     def cache(self) -> FeatureCache:

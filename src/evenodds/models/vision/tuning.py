@@ -18,12 +18,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from evenodds._support.arrays import Floats, Ints
 from evenodds._support.files import replacing
+from evenodds._support.progress import progress
 from evenodds.errors import InputError
-from evenodds.models.vision.decision import Lesson
 from evenodds.models.vision.devices import Device
 from evenodds.models.vision.feeds import Feed
 from evenodds.models.vision.network import Network, augmented
-from evenodds.models.vision.progress import progress
+from evenodds.models.vision.targets import TrainingTargets
 
 FORMAT = 1  # of a checkpoint, and so of this loop
 _ROUND = 200  # steps between chances to check the weights and save them
@@ -86,37 +86,44 @@ def outputs_of(network: Network, batches: Iterable[Tensor], device: Device) -> F
     return scores
 
 
-def tune(trainer: Trainer, feed: Feed, lesson: Lesson, held: Ints, checkpoint: Path, seconds_between: float) -> int:
+def tune(
+    trainer: Trainer, feed: Feed, targets: TrainingTargets, held: Ints, checkpoint: Path, seconds_between: float
+) -> int:
     """Train on all rows but `held`, from the checkpoint if there is one. Gives the epoch whose weights are kept."""
     network, schedule, device = trainer.network, trainer.schedule, trainer.device
-    rows = np.setdiff1d(np.arange(len(lesson.targets)), held)
+    rows = np.setdiff1d(np.arange(len(targets.values)), held)
     # Every batch has the same shape, so that it is compiled once. The few rows left over change with each epoch.
-    share = min(schedule.batch_size, len(rows)) // device.processes
-    if not share:
+    own_batch = min(schedule.batch_size, len(rows)) // device.processes
+    if not own_batch:
         raise InputError(f"A batch has fewer images than the {device.processes} processes. Raise batch_size.")
-    steps = len(rows) // (share * device.processes)
-    total = steps * schedule.epochs
-    targets, weights = torch.tensor(lesson.targets), torch.tensor(lesson.weights, dtype=torch.float32)
+    steps_per_epoch = len(rows) // (own_batch * device.processes)
+    total = steps_per_epoch * schedule.epochs
+    values, weights = torch.tensor(targets.values), torch.tensor(targets.weights, dtype=torch.float32)
 
     done, best = _resume(trainer, checkpoint)
     saved_at = time.monotonic()
-    with progress("Training", total, done) as show:
+    with progress("Training") as show:
         while done < total:
-            epoch, first = divmod(done, steps)
-            order = np.random.default_rng([schedule.seed, epoch]).permutation(rows)[: steps * share * device.processes]
-            mine = order[device.rank :: device.processes][first * share : (first + _ROUND) * share]
+            epoch, first_step = divmod(done, steps_per_epoch)
+            end_step = min(first_step + _ROUND, steps_per_epoch)
+            shuffled = np.random.default_rng([schedule.seed, epoch]).permutation(rows)
+            own_rows = shuffled[device.rank :: device.processes][first_step * own_batch : end_step * own_batch]
             # Seeded afresh for each round, so that a resumed run draws what an unbroken one would.
             device.seed([schedule.seed, done, device.rank])
             network.train()
-            truths = (values[mine].to(device.place).split(share) for values in (targets, weights))
-            for images, batch_targets, batch_weights in zip(feed.batches(mine, share), *truths, strict=True):
-                trainer.step(images, batch_targets, batch_weights, done / total)
-                show(done := done + 1)
+            for images, batch_values, batch_weights in zip(
+                feed.batches(own_rows, own_batch),
+                values[own_rows].to(device.place).split(own_batch),
+                weights[own_rows].to(device.place).split(own_batch),
+                strict=True,
+            ):
+                trainer.step(images, batch_values, batch_weights, done / total)
+                done += 1
+                show(done, total)
             if not network.get_parameter("out_weight").isfinite().all():
                 raise InputError(f"Training diverged at a learning_rate of {schedule.learning_rate:g}. Lower it.")
-            if schedule.paper and done % steps == 0:
-                outputs = torch.tensor(outputs_of(network, feed.batches(held, device.scoring_batch), device)[:, :1])
-                loss = float(_loss(outputs.float(), targets[held, :1], weights[held]))
+            if schedule.paper and end_step == steps_per_epoch:
+                loss = _validation_loss(trainer, feed, held, values[held], weights[held])
                 if not best or loss < best["loss"]:
                     kept = {name: tensor.clone() for name, tensor in network.state_dict().items()}
                     best = {"loss": loss, "epoch": epoch + 1, "network": kept}
@@ -128,6 +135,12 @@ def tune(trainer: Trainer, feed: Feed, lesson: Lesson, held: Ints, checkpoint: P
     if device.rank == 0:
         checkpoint.unlink(missing_ok=True)
     return int(best.get("epoch", schedule.epochs))
+
+
+def _validation_loss(trainer: Trainer, feed: Feed, held: Ints, targets: Tensor, weights: Tensor) -> float:
+    """On the label alone."""
+    outputs = outputs_of(trainer.network, feed.batches(held, trainer.device.scoring_batch), trainer.device)
+    return float(_loss(torch.tensor(outputs[:, :1]).float(), targets[:, :1], weights))
 
 
 def _loss(outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -146,7 +159,7 @@ def _one_cycle(share_done: float) -> float:
 
 def _save(trainer: Trainer, checkpoint: Path, done: int, best: dict[str, Any]) -> None:
     state = {"network": trainer.network.state_dict(), "optimiser": trainer.optimiser.state_dict()}
-    with replacing(checkpoint) as draft, draft.open("wb") as file:
+    with replacing(checkpoint, private=True) as draft, draft.open("wb") as file:
         torch.save(state | {"done": done, "best": best}, file)
 
 
