@@ -19,7 +19,7 @@ from evenodds.models.vision.devices import Device, find_device
 from evenodds.models.vision.network import HIDDEN_UNITS, Network, with_head
 from evenodds.models.vision.pretrained import load_pretrained
 from evenodds.models.vision.tuning import Schedule, Trainer
-from evenodds.study.faces import METRICS, PRESET
+from evenodds.study.faces import COLUMNS, PRESET
 from evenodds.study.trial import Trial, run_trial
 
 SIZE, BATCH = 224, 150
@@ -35,7 +35,7 @@ def table(repeats: int, judged: bool) -> None:
             rows.append({"treatment": arm.name, "seconds": record["seconds"], **record["test"]["metrics"]})
     total = time.perf_counter() - start
 
-    medians = pd.DataFrame(rows).groupby("treatment", sort=False)[list(METRICS)].median()
+    medians = pd.DataFrame(rows).groupby("treatment", sort=False)[list(COLUMNS)].median()
     print(f"Medians of {repeats} splits, which took {total:.0f} s\n{medians.round(3).to_string()}\n")
     if not judged:
         return

@@ -11,7 +11,7 @@ from typing import Any
 from evenodds.core.dataset import Dataset
 from evenodds.errors import InputError, PassingError
 from evenodds.study.running import Finished
-from evenodds.study.trial import Trial, code_fingerprint, run_in_worker
+from evenodds.study.trial import Trial, run_in_worker, trial_fingerprint
 
 _WAIT_SECONDS = 15
 _WORKER_WAIT_SECONDS = 600
@@ -37,7 +37,9 @@ def cluster_workers(address: str, data: Mapping[str, Dataset], trials: Sequence[
                 warnings.filterwarnings("ignore", "Sending large graph")
                 # Scattered data is lost with its worker. As a task's argument, it stays with the scheduler.
                 sent = {name: client.submit(pickle.loads, pickle.dumps(data[name])) for name in data}
-            futures = [client.submit(run_in_worker, sent[t.dataset], t, code_fingerprint(), pure=False) for t in trials]
+            futures = [
+                client.submit(run_in_worker, sent[t.dataset], t, trial_fingerprint(), pure=False) for t in trials
+            ]
             finished = as_completed(futures, loop=client.loop)
             while not finished.is_empty():
                 if finished.has_ready():

@@ -9,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 
 from evenodds.flows.cluster import cluster_workers
 from evenodds.flows.retries import ATTENDED, retried
-from evenodds.study.design import Results
+from evenodds.study.design import StudyResults
 from evenodds.study.ledger import open_ledger
 from evenodds.study.page import ALWAYS_WRITTEN, publish
 from evenodds.study.plan import Request
@@ -21,7 +21,7 @@ _task = task(cache_policy=NO_CACHE, persist_result=False)
 
 
 @flow(name="study", persist_result=False)
-def study(out: Path, request: Request, jobs: int | None = None, cluster: str | None = None) -> tuple[Results, str]:
+def study(out: Path, request: Request, jobs: int | None = None, cluster: str | None = None) -> tuple[StudyResults, str]:
     """Run or resume a study in `out`, on local processes or a Dask cluster. Gives the results and MLflow's link."""
     workers = partial(cluster_workers, cluster) if cluster else partial(local_workers, jobs)
     with tempfile.TemporaryDirectory() as scratch:

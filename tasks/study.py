@@ -6,14 +6,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from evenodds import __version__
+from evenodds._support.progress import progress
 from evenodds.core.dataset import Dataset
 from evenodds.datasets import load_dataset, recipe
 from evenodds.errors import InputError
-from evenodds.study.design import Results
+from evenodds.study.design import StudyResults
 from evenodds.study.ledger import Ledger
 from evenodds.study.plan import WORKSPACE, Request
 from evenodds.study.running import Workers, complete
@@ -23,8 +21,13 @@ from evenodds.workspace import Workspace
 
 def load(name: str, request: Request, scratch: Path) -> Subject:
     """A built-in data set, or the current workspace's, whose files go in `scratch`."""
-    data, image_stamp = _workspace_rows(request, scratch) if name == WORKSPACE else _built_in_rows(name, request)
-    test_rows, images = 0 if name == WORKSPACE else recipe(name).test_rows, image_stamp is not None
+    if name == WORKSPACE:
+        data, image_stamp = _workspace_rows(request, scratch)
+        test_rows = 0
+    else:
+        data, image_stamp = _built_in_rows(name, request)
+        test_rows = recipe(name).test_rows
+    images = image_stamp is not None
     arms, repeats = request.arms_on(name, images), request.repeats_on(images, test_rows > 0)
     return Subject(name, data, arms, repeats, request.seed, test_rows, image_stamp)
 
@@ -53,23 +56,19 @@ def _workspace_rows(request: Request, scratch: Path) -> tuple[Dataset, str | Non
     return data, None
 
 
-def fit(subjects: Sequence[Subject], ledger: Ledger, workers: Workers) -> Results:
-    """Fit what is left to fit, with a progress bar on a terminal and a line for each tenth elsewhere."""
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bar:
-        line = bar.add_task("Fitting")
-        counts: list[int] = []
+def fit(subjects: Sequence[Subject], ledger: Ledger, workers: Workers) -> StudyResults:
+    """Fit what is left to fit, and show how it goes."""
+    started = False
+    with progress("Fitting") as show:
 
-        def show(done: int, total: int) -> None:
-            if not counts:
+        def report(done: int, total: int) -> None:
+            nonlocal started
+            if not started:
                 print(f"{total:,} fits: {done:,} already finished, {total - done:,} to do.", file=sys.stderr)
-            elif bar.disable and 10 * done // total > 10 * counts[-1] // total:
-                print(f"{done:,} of {total:,} fits done.", file=sys.stderr)
-            counts.append(done)
-            bar.update(line, completed=done, total=total)
+                started = True
+            show(done, total)
 
-        return complete(subjects, ledger, workers, show)
+        return complete(subjects, ledger, workers, report)
 
 
 def facts(request: Request, subjects: Sequence[Subject]) -> dict[str, str]:
@@ -86,7 +85,7 @@ def facts(request: Request, subjects: Sequence[Subject]) -> dict[str, str]:
     }
 
 
-def log(results: Results, name: str, facts: dict[str, str], ledger: Ledger) -> str:
+def log(results: StudyResults, name: str, facts: dict[str, str], ledger: Ledger) -> str:
     """Log to the current workspace's MLflow, or else to one in the study's folder, and give the run's link."""
     from evenodds.tasks.tracking.studies import log_study
 

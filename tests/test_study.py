@@ -222,6 +222,13 @@ def test_a_study_replaces_its_own_files_and_nobody_elses(tmp_path):
     assert [path.name for path in tmp_path.glob("*.csv")] == ["mine.csv"]
 
 
+def test_a_ledger_from_a_later_release_is_refused_by_name(tmp_path):
+    with open_ledger(tmp_path) as ledger:
+        ledger.connection.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match=r"has format 2.*Upgrade evenodds"), open_ledger(tmp_path):
+        pass
+
+
 def test_a_killed_study_resumes_and_writes_everything(prefect_api, unbroken, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     out, treatments = tmp_path / "out", ",".join(arm.name for arm in ARMS)

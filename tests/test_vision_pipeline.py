@@ -16,7 +16,7 @@ pytest.importorskip("torch")
 
 from safetensors.torch import save_file
 
-from evenodds.study.design import Results
+from evenodds.study.design import StudyResults
 from evenodds.study.faces import PRESET
 from evenodds.study.ledger import open_ledger
 from evenodds.study.plan import Request
@@ -115,7 +115,7 @@ def test_the_faces_preset_runs_and_sets_the_paper_beside_it(trained, tmp_path):
     gaps = results.metrics.query("split == 'test'").set_index("treatment")["smaod"]
     assert len(gaps) == 4 and gaps.drop("none").max() < gaps["none"] / 2
 
-    renamed = Results(results.metrics.assign(dataset="scut"), results.groups.assign(dataset="scut"), ("scut",))
+    renamed = StudyResults(results.metrics.assign(dataset="scut"), results.groups.assign(dataset="scut"), ("scut",))
     table = PRESET.sections(renamed)[0].tables["table-xx"].set_index(["treatment", "source"])["smaod"]
     assert (table["none", "this study"], table["none", "the paper"]) == (f"{gaps['none']:.3f}", "0.10")
 

@@ -22,7 +22,7 @@ class Arm:
 
 
 @dataclass(frozen=True, eq=False)
-class Results:
+class StudyResults:
     """Everything measured. Both tables start with the columns dataset, treatment, repeat and split."""
 
     metrics: "pd.DataFrame"  # then each metric, `seconds`, `chosen` (tuned settings) and `missing` (why, if so)
@@ -31,7 +31,7 @@ class Results:
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class PageSection:
     """A part of the page. Tables are also saved as NAME.csv and figures as NAME.png."""
 
     title: str
@@ -48,4 +48,4 @@ class Preset:
     datasets: tuple[str, ...]
     arms: tuple[Arm, ...]
     repeats: int
-    sections: Callable[[Results], list[Section]]
+    sections: Callable[[StudyResults], list[PageSection]]

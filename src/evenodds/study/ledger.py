@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from evenodds.errors import BusyError, InputError
 
 FILE_NAME = "finished.sqlite"
+FORMAT = 1  # SQLite's user_version. The first release left it at 0, and wrote the same tables.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Ledger:
 
     def refuse_others(self, names: Iterable[str]) -> None:
         """Raise if writing these files would overwrite one that is not a study's."""
-        if taken := sorted(name for name in set(names) - self.files() if (self.folder / name).exists()):
+        taken = sorted(name for name in set(names) - self.files() if (self.folder / name).exists())
+        if taken:
             raise InputError(f"{self.folder / taken[0]} was not written by a study. Move it, or choose another --out.")
 
     def claim(self, wanted: set[str]) -> None:
@@ -54,6 +56,10 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
     lock = FileLock(folder / f".{FILE_NAME}.lock", timeout=0)
     try:
         with lock, closing(sqlite3.connect(path, check_same_thread=False)) as connection:
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT:
+                raise InputError(f"{path} has format {found}, and this evenodds reads {FORMAT}. Upgrade evenodds.")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
             connection.execute("CREATE TABLE IF NOT EXISTS fits (key TEXT PRIMARY KEY, record TEXT)")
             connection.execute("CREATE TABLE IF NOT EXISTS files (name TEXT)")
             yield Ledger(folder, connection)

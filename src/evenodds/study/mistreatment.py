@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from evenodds.study.design import Arm, Preset, Results, Section
+from evenodds.study.design import Arm, PageSection, Preset, StudyResults
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +24,7 @@ def _arms(prefix: str, options: dict[str, Any], **more: Any) -> list[Arm]:
     ]
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[PageSection]:
     """The paper's tables and figure, as far as the arms that ran can fill them."""
     test = results.metrics[results.metrics["split"] == "test"]
     untuned = test["treatment"].str.startswith(_UNTUNED)
@@ -53,16 +53,17 @@ def sections(results: Results) -> list[Section]:
             _SHOWN,
         ),
     ]
-    found = [
-        Section(title, text, {name: _means(rows, metrics)}) for name, title, text, rows, metrics in tables if len(rows)
-    ]
+    found = []
+    for name, title, text, rows, metrics in tables:
+        if len(rows):
+            found.append(PageSection(title, text, {name: _means(rows, metrics)}))
     rates = results.groups[(results.groups["split"] == "test") & results.groups["treatment"].isin(_FIGURE_METHODS)]
     if rates["dataset"].isin(_FIGURE_DATASETS).any():
         rates = rates[rates["dataset"].isin(_FIGURE_DATASETS)]
     if len(rates):
         title = "Figure 1: Each group's true and false positive rates"
         text = "Means on the test rows. A line spans one standard deviation either way."
-        found.append(Section(title, text, figures={"figure1": _rates_plot(rates)}))
+        found.append(PageSection(title, text, figures={"figure1": _rates_plot(rates)}))
     return found
 
 
@@ -70,8 +71,12 @@ def _means(rows: "pd.DataFrame", metrics: tuple[str, ...]) -> "pd.DataFrame":
     def cell(values: "pd.Series[float]") -> str:
         if not values.count():
             return "no result"
-        spread = f" ± {values.std():.3f}" if values.count() > 1 else ""
-        return f"{values.mean():.3f}{spread}" + (f" (n={values.count()})" if values.hasnans else "")
+        text = f"{values.mean():.3f}"
+        if values.count() > 1:
+            text += f" ± {values.std():.3f}"
+        if values.hasnans:
+            text += f" (n={values.count()})"
+        return text
 
     return rows.groupby(["dataset", "treatment"], sort=False)[list(metrics)].agg(cell).reset_index()
 

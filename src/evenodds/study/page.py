@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from evenodds._support.export import write_csv
 from evenodds._support.files import replacing
-from evenodds.auditing.metrics import METRICS
-from evenodds.study.design import Preset, Results, Section
+from evenodds.auditing.metrics import metrics_of
+from evenodds.study.design import PageSection, Preset, StudyResults
 from evenodds.study.ledger import Ledger
 from evenodds.study.summary import group_sizes, missing, summarise
 
@@ -18,20 +18,20 @@ PAGE = "study.html"
 ALWAYS_WRITTEN = (PAGE, "results.csv", "seconds.csv", "groups.csv", "ranks.csv")
 
 
-def publish(results: Results, preset: Preset, facts: Mapping[str, str], ledger: Ledger) -> None:
+def publish(results: StudyResults, preset: Preset, facts: Mapping[str, str], ledger: Ledger) -> None:
     metrics, lost, sections = results.metrics, missing(results), []
     if len(results.groups):
         text = "Each group's rows, training and test together, and the share of them that have the label 1."
-        sections = [*preset.sections(results), Section("The data", text, {"datasets": group_sizes(results.groups)})]
+        sections = [*preset.sections(results), PageSection("The data", text, {"datasets": group_sizes(results.groups)})]
     if len(lost):
         text = "Ranks and medians use the repeats that remain."
-        sections.insert(0, Section("Missing results", text, {"missing": lost}))
+        sections.insert(0, PageSection("Missing results", text, {"missing": lost}))
     # Times are kept apart, so that the same study always gives the same results.csv.
     tables = {
         "results": metrics.drop(columns="seconds"),
         "seconds": metrics.loc[metrics["split"] == "train", ["dataset", "treatment", "repeat", "seconds"]],
         "groups": results.groups,
-        "ranks": summarise(metrics, [name for name in METRICS if name != "max_diff"]),
+        "ranks": summarise(metrics, metrics_of("usefulness", "fairness")),
         **{name: table for section in sections for name, table in section.tables.items()},
     }
     images = {name: _png(figure) for section in sections for name, figure in section.figures.items()}

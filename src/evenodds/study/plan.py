@@ -56,32 +56,44 @@ class Request:
         return self.datasets or self.design.datasets
 
     def repeats_on(self, images: bool, fixed_split: bool) -> int:
-        return 1 if fixed_split else self.repeats or (IMAGE_REPEATS if images else self.design.repeats)
+        if fixed_split:
+            return 1
+        return self.repeats or (IMAGE_REPEATS if images else self.design.repeats)
 
     def arms_on(self, dataset: str, images: bool) -> tuple[Arm, ...]:
-        arms = [self._named(name) for name in self.treatments] or [
-            arm
-            for arm in self.design.arms
-            if (not arm.only or dataset in arm.only) and not (images and parse_chain(arm.treatment)[0])
-        ]
+        arms = [self._named(name) for name in self.treatments] or self._presets_arms(dataset, images)
         for model in self.models:
             if model in MODELS and reads_images(model) != images:
                 kind = "images" if images else "a table"
                 raise InputError(f"The model {model!r} cannot read {kind}, which {dataset!r} is. Change --model.")
-        if models := self.models or ((IMAGE_MODEL,) if images else ()):
-            arms = [_with_model(arm, model, len(models) > 1) for model in models for arm in arms]
+        models = self.models
+        if images and not models:
+            models = (IMAGE_MODEL,)
+        if models:
+            arms = [_with_model(arm, model, named=len(models) > 1) for model in models for arm in arms]
         arms = [replace(arm, options={**arm.options, **self.options}) for arm in arms]
         if self.equalize:
             arms += [replace(arm, name=f"{arm.name}+equalize", equalize=True) for arm in arms]
         return tuple(arms)
 
+    def _presets_arms(self, dataset: str, images: bool) -> list[Arm]:
+        arms = [arm for arm in self.design.arms if not arm.only or dataset in arm.only]
+        if images:
+            return [arm for arm in arms if _only_weights(arm)]
+        return arms
+
     def _named(self, name: str) -> Arm:
         """The preset's arm of that name, or else its first arm with that chain of treatments."""
-        arms = self.design.arms
-        if found := next((arm for arm in arms if arm.name == name), None):
-            return found
+        for arm in self.design.arms:
+            if arm.name == name:
+                return arm
         parse_chain(name)
-        return replace(arms[0], name=name, treatment=name)
+        return replace(self.design.arms[0], name=name, treatment=name)
+
+
+def _only_weights(arm: Arm) -> bool:
+    row_treatments, _ = parse_chain(arm.treatment)
+    return not row_treatments
 
 
 def _with_model(arm: Arm, model: str, named: bool) -> Arm:

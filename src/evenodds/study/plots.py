@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from evenodds.study.summary import HIGHER_IS_BETTER
+from evenodds.auditing.metrics import METRICS
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _COLOURS = ("#555555", "#0072B2", "#E69F00", "#CC79A7", "#009E73", "#D55E00", "#56B4E9")
@@ -49,9 +49,7 @@ def medians_plot(results: pd.DataFrame, metrics: Sequence[str]) -> Figure:
         for place in range(1, len(datasets), 2):
             axes.axvspan(place - 0.5, place + 0.5, color="#f2f2f2", zorder=0)
         axes.set_xticks(range(len(datasets)), datasets)
-        axes.set(
-            ylabel=metric, xlim=(-0.5, len(datasets) - 0.5), ylim=(None if metric in HIGHER_IS_BETTER else 0, None)
-        )
+        axes.set(ylabel=metric, xlim=(-0.5, len(datasets) - 0.5), ylim=_limits(metric))
         axes.grid(axis="y", alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
@@ -68,8 +66,13 @@ def _one_dataset_plot(results: pd.DataFrame, metrics: Sequence[str]) -> Figure:
         axes.hlines(places, low, high, _COLOURS[1], linewidth=1.2)
         axes.plot(median, places, "o", color=_COLOURS[1], markersize=5)
         axes.set_yticks(places, median.index)
-        axes.set(title=metric, ylim=(len(places) - 0.5, -0.5), xlim=(None if metric in HIGHER_IS_BETTER else 0, None))
+        axes.set(title=metric, ylim=(len(places) - 0.5, -0.5), xlim=_limits(metric))
         axes.locator_params("x", nbins=4)
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     return figure
+
+
+def _limits(metric: str) -> tuple[float | None, None]:
+    """A gap's axis starts at its best value, 0."""
+    return None if METRICS[metric].higher_is_better else 0, None

@@ -10,10 +10,10 @@ import pandas as pd
 from evenodds.auditing.metrics import METRICS
 from evenodds.core.dataset import Dataset
 from evenodds.errors import PassingError
-from evenodds.study.design import Results
+from evenodds.study.design import StudyResults
 from evenodds.study.ledger import Ledger
 from evenodds.study.subject import Subject
-from evenodds.study.trial import Record, Trial, code_fingerprint, run_in_worker, run_trial
+from evenodds.study.trial import Record, Trial, run_in_worker, run_trial, trial_fingerprint
 
 KEYS = ["dataset", "treatment", "repeat", "split"]
 
@@ -29,14 +29,14 @@ def local_workers(jobs: int | None, data: Mapping[str, Dataset], trials: Sequenc
     with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=10):
         pool = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
     try:
-        yield from pool(joblib.delayed(run_in_worker)(data[t.dataset], t, code_fingerprint()) for t in trials)
+        yield from pool(joblib.delayed(run_in_worker)(data[t.dataset], t, trial_fingerprint()) for t in trials)
     except BrokenProcessPool as error:
         raise PassingError("A worker died, perhaps for lack of memory. Resume the study with fewer --jobs.") from error
 
 
 def complete(
     subjects: Sequence[Subject], ledger: Ledger, workers: Workers, progress: Callable[[int, int], None]
-) -> Results:
+) -> StudyResults:
     """Fit what the ledger lacks, saving each trial as it ends. `progress` is told the fits done and in all."""
     by_name, records = {subject.name: subject for subject in subjects}, ledger.records()
     # A missing result is tried again: its cause may have been the machine, such as a package not yet installed.
@@ -61,14 +61,16 @@ def complete(
     return _gather(subjects, records)
 
 
-def _gather(subjects: Sequence[Subject], records: Mapping[str, Record]) -> Results:
+def _gather(subjects: Sequence[Subject], records: Mapping[str, Record]) -> StudyResults:
     metrics, groups = [], []
     for keys, record in _in_order(subjects, records):
-        split = record.get(keys[-1], {"metrics": {}, "groups": []})
+        *_, split = keys
+        measured = record.get(split, {"metrics": {}, "groups": []})  # a missing result has neither
+        values = [measured["metrics"].get(name, float("nan")) for name in METRICS]
         notes = record.get("seconds", float("nan")), record.get("chosen", ""), record.get("missing", "")
-        metrics.append([*keys, *(split["metrics"].get(name, float("nan")) for name in METRICS), *notes])
-        groups += [[*keys, *group] for group in split["groups"]]
-    return Results(
+        metrics.append([*keys, *values, *notes])
+        groups += [[*keys, *group] for group in measured["groups"]]
+    return StudyResults(
         pd.DataFrame(metrics, columns=[*KEYS, *METRICS, "seconds", "chosen", "missing"]),
         pd.DataFrame(groups, columns=[*KEYS, "group", "negatives", "positives", "fpr", "tpr"]),
         tuple(subject.name for subject in subjects if subject.image_stamp is not None),

@@ -11,10 +11,11 @@ from pathlib import Path
 import pandas as pd
 import sklearn
 
+from evenodds._support.fingerprints import files_fingerprint
 from evenodds.core.dataset import Dataset
-from evenodds.models import make_model
+from evenodds.models.capabilities import Capabilities
 from evenodds.study.design import Arm
-from evenodds.study.trial import Trial, code_fingerprint
+from evenodds.study.trial import Trial, estimator_of, trial_fingerprint
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,13 @@ class Subject:
 
     def trials(self, finished: Container[str]) -> Iterator[Trial]:
         """The work that is left. Quick arms share a trial; a slow one has its own, so that it is saved at once."""
+        quick = [arm for arm in self.arms if Capabilities.of(estimator_of(arm)).linear and not arm.equalize]
+        batches = [quick] + [[arm] for arm in self.arms if arm not in quick]
         for repeat in range(self.repeats):
-            left = [arm for arm in self.arms if self.key(arm, repeat) not in finished]
-            quick = tuple(arm for arm in left if arm.model == "logistic" and not arm.equalize)
-            for arms in filter(None, [quick, *((arm,) for arm in left if arm not in quick)]):
-                yield Trial(self.name, repeat, arms, self.seed, self.test_rows)
+            for batch in batches:
+                left = tuple(arm for arm in batch if self.key(arm, repeat) not in finished)
+                if left:
+                    yield Trial(self.name, repeat, left, self.seed, self.test_rows)
 
     @cached_property
     def _keys(self) -> dict[str, str]:
@@ -48,8 +51,8 @@ class Subject:
         shared = [rows.hexdigest(), layout, self.image_stamp, self.seed, self.test_rows]
         keys = {}
         for arm in self.arms:
-            model_file = Path(inspect.getfile(type(make_model(arm.model, dict(arm.options)))))
-            code = [code_fingerprint(), sklearn.__version__, hashlib.sha256(model_file.read_bytes()).hexdigest()]
+            model_file = Path(inspect.getfile(type(estimator_of(arm))))
+            code = [trial_fingerprint(), sklearn.__version__, files_fingerprint([model_file])]
             settings = [arm.model, arm.treatment, arm.equalize, sorted(arm.options.items())]
             keys[arm.name] = hashlib.sha256(json.dumps([shared, code, settings], default=str).encode()).hexdigest()[:32]
         return keys

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from evenodds.study.design import Results
+from evenodds.auditing.metrics import METRICS
+from evenodds.study.design import StudyResults
 from evenodds.study.ranking import rank
-
-HIGHER_IS_BETTER = {"accuracy", "balanced_accuracy", "precision", "recall", "auc", "impact_ratio"}
 
 
 def summarise(metrics: pd.DataFrame, names: Sequence[str], split: str = "test") -> pd.DataFrame:
@@ -19,7 +18,8 @@ def summarise(metrics: pd.DataFrame, names: Sequence[str], split: str = "test") 
         for name in names:
             values = results[name].to_numpy()
             samples = {treatment: values[positions[treatment]] for treatment in results["treatment"].unique()}
-            ranks = rank(samples, higher_is_better=name in HIGHER_IS_BETTER)
+            higher_is_better = name != "seconds" and METRICS[name].higher_is_better
+            ranks = rank(samples, higher_is_better=higher_is_better)
             for treatment, sample in samples.items():
                 measured = sample[~np.isnan(sample)]
                 low, median, high = np.percentile(measured, [25, 50, 75]) if len(measured) else [np.nan] * 3
@@ -32,11 +32,15 @@ def readable(summary: pd.DataFrame, by: str, ranked: bool = True) -> pd.DataFram
     """A row for each value of `by` and a column per metric, with cells such as `r0: 0.85 (0.01)`."""
     most = summary.groupby("dataset")["repeats"].transform("max")
     table: dict[str, dict[str, str]] = {}
-    for row, repeats in zip(summary.to_dict("records"), most, strict=True):
+    for row, most_repeats in zip(summary.to_dict("records"), most, strict=True):
         digits = 3 if row["metric"] == "seconds" else 2
         text = f"{row['median']:.{digits}f} ({row['iqr']:.{digits}f})"
-        text = (f"r{row['rank']}: " if ranked else "") + text + (f" n={row['repeats']}" * (row["repeats"] < repeats))
-        table.setdefault(row[by], {by: row[by]})[row["metric"]] = text if row["repeats"] else "missing"
+        if ranked:
+            text = f"r{row['rank']}: {text}"
+        if row["repeats"] < most_repeats:
+            text += f" n={row['repeats']}"
+        line = table.setdefault(row[by], {by: row[by]})
+        line[row["metric"]] = text if row["repeats"] else "missing"
     return pd.DataFrame(table.values())
 
 
@@ -54,7 +58,7 @@ def group_sizes(groups: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"rows": rows, "positive_share": (counts["positives"] / rows).round(3)}).reset_index()
 
 
-def missing(results: Results) -> pd.DataFrame:
+def missing(results: StudyResults) -> pd.DataFrame:
     """The fits that have no result, or no value for a gap, and why."""
     lost = [results.metrics.query("split == 'test' and missing != ''")]
     for label in ("negative", "positive"):

@@ -1,29 +1,28 @@
 """One split of one data set, and the arms fitted and measured on it. This is all that a worker runs."""
 
-import hashlib
 import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from threadpoolctl import ThreadpoolController
 
-import evenodds
 from evenodds._support.arrays import Bools, Matrix
-from evenodds.auditing.metrics import Outcomes, measure
+from evenodds._support.fingerprints import code_fingerprint
+from evenodds.auditing.metrics import measure
+from evenodds.auditing.outcomes import Outcomes
 from evenodds.core.dataset import Dataset
+from evenodds.core.folds import NEVER, Folds
 from evenodds.errors import InputError
 from evenodds.models import make_model
+from evenodds.models.capabilities import Capabilities, Form
 from evenodds.study.design import Arm
-from evenodds.training.base_model import input_form
 from evenodds.training.classifier import FairClassifier
 from evenodds.treatments import parse_chain
-from evenodds.treatments.training import Form, TrainingSet
+from evenodds.treatments.training import TrainingSet
 
 TEST_SHARE = 0.3
 _DECIMALS = 8  # later digits differ between processors
@@ -41,33 +40,25 @@ class Trial:
     test_rows: int = 0  # a fixed test set of this many last rows, in place of a random one
 
 
-@cache
-def code_fingerprint() -> str:
-    """A hash of the library, so that results of different code are never mixed."""
-    package = Path(evenodds.__file__).parent
-    # These change no result, and an editable install keeps two of them elsewhere.
-    files = sorted(f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in ("cli", "flows", "tasks"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def trial_fingerprint() -> str:
+    """Of all the code that a trial can run, so that results of different code are never mixed."""
+    return code_fingerprint(__name__)
+
+
+def estimator_of(arm: Arm) -> Any:
+    return make_model(arm.model, dict(arm.options))
 
 
 def held_out(data: Dataset, rng: np.random.Generator) -> Bools:
-    """A random 30% of each group × label cell. Rows that share an id stay together, in their first row's cell."""
-    units = pd.factorize(data.features.index, use_na_sentinel=False)[0]
-    cells = data.cells.codes[np.unique(units, return_index=True)[1]]
-    counts = np.bincount(cells)
-    shuffled = rng.permutation(len(cells))
-    shuffled = shuffled[np.argsort(cells[shuffled].astype(np.int16), kind="stable")]
-    is_test = np.empty(len(cells), bool)
-    is_test[shuffled] = np.arange(len(cells)) < np.repeat(
-        counts.cumsum() - counts + (TEST_SHARE * counts).round(), counts
-    )
-    return is_test[units]
+    """A random 30% of each group × label cell. Rows that share an id stay together."""
+    return np.asarray(Folds.holding(data.cells, data.features.index, TEST_SHARE, rng).of_row != NEVER)
 
 
 def run_trial(data: Dataset, trial: Trial) -> list[Record]:
     """One record per arm. An arm that cannot be fitted on this split gets the reason in place of results."""
     rng = np.random.default_rng([trial.seed, trial.repeat])
-    is_test = np.arange(len(data)) >= len(data) - trial.test_rows if trial.test_rows else held_out(data, rng)
+    in_last_rows = np.arange(len(data)) >= len(data) - trial.test_rows
+    is_test = in_last_rows if trial.test_rows else held_out(data, rng)
     split = _Split(TrainingSet(data.take(~is_test), int(rng.integers(2**31))), data.take(is_test))
     records: list[Record] = []
     for arm in trial.arms:
@@ -80,7 +71,7 @@ def run_trial(data: Dataset, trial: Trial) -> list[Record]:
 
 def run_in_worker(data: Dataset, trial: Trial, fingerprint: str) -> tuple[Trial, list[Record]]:
     """Run on one thread, which keeps every sum in the same order however many cores the worker has."""
-    if fingerprint != code_fingerprint():
+    if fingerprint != trial_fingerprint():
         raise InputError("A worker runs different evenodds code from this command. Install the same version on both.")
     with _thread_pools().limit(limits=1):
         return trial, run_trial(data, trial)
@@ -98,23 +89,19 @@ class _Split:
         self._seconds: dict[str, float] = {}
 
     def run(self, arm: Arm) -> Record:
-        estimator = make_model(arm.model, dict(arm.options))
-        form = input_form(estimator)
-        matrices = self._encoded(form)
+        estimator = estimator_of(arm)
+        form = Capabilities.of(estimator).form
+        train, test = self._encoded(form)
         # Equalizing treats each of its folds instead, and a model of raw rows may refuse the treatment.
-        treating = 0.0 if arm.equalize or form == "raw" else self._treating_seconds(parse_chain(arm.treatment)[0])
+        treating = 0.0 if arm.equalize or form == "raw" else self._treating_seconds(arm.treatment)
         start = time.perf_counter()
         model = FairClassifier(estimator, arm.treatment, arm.equalize).fit_training_set(self.training)
         record: Record = {"seconds": treating + time.perf_counter() - start}
-        if chosen := getattr(model.estimator_, "best_params_", None):
+        chosen = getattr(model.estimator_, "best_params_", None)  # scikit-learn's name, in any search
+        if chosen:
             record["chosen"] = json.dumps(chosen, default=float)
-        for name, data, matrix in zip(("train", "test"), (self.training.data, self.test), matrices, strict=True):
-            scores = model.scores_of(matrix)
-            outcomes = Outcomes(data.cells, scores > 0.5, scores)
-            per_group = zip(data.cells.groups.names, data.cells.counts.tolist(), outcomes.rates.tolist(), strict=True)
-            groups = [[group, *counts, *rates] for group, counts, rates in per_group]
-            metrics = {metric: round(value, _DECIMALS) for metric, value in measure(outcomes).items()}
-            record[name] = {"metrics": metrics, "groups": groups}
+        record["train"] = _measured(Outcomes.scored(self.training.data.cells, model.scores_of(train)))
+        record["test"] = _measured(Outcomes.scored(self.test.cells, model.scores_of(test)))
         return record
 
     def _encoded(self, form: Form) -> tuple[Matrix, Matrix]:
@@ -127,7 +114,8 @@ class _Split:
             self._matrices[form] = self.training.matrix(self.training.treat("none"), form), test
         return self._matrices[form]
 
-    def _treating_seconds(self, steps: tuple[str, ...]) -> float:
+    def _treating_seconds(self, treatment: str) -> float:
+        steps, _ = parse_chain(treatment)
         chains = ["+".join(steps[: i + 1]) for i in range(len(steps))]
         for chain in chains:
             if chain not in self._seconds:
@@ -135,3 +123,12 @@ class _Split:
                 self.training.treat(chain)
                 self._seconds[chain] = time.perf_counter() - start
         return sum(self._seconds[chain] for chain in chains)
+
+
+def _measured(outcomes: Outcomes) -> dict[str, Any]:
+    cells = outcomes.cells
+    per_group = zip(cells.groups.names, cells.counts.tolist(), outcomes.rates.tolist(), strict=True)
+    return {
+        "metrics": {name: round(value, _DECIMALS) for name, value in measure(outcomes).items()},
+        "groups": [[group, *counts, *rates] for group, counts, rates in per_group],
+    }
