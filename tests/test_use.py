@@ -7,7 +7,9 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.models import Model
 
+from evenodds.shipped import MODEL_FILE, _load_pyfunc
 from evenodds.tasks.monitor import check
 from evenodds.workspace import Workspace
 from tests.samples import applicants
@@ -36,14 +38,43 @@ def test_predict_gives_a_row_per_row_in_the_users_values(shipped, suffix):
     assert written["ref"].tolist()[:2] == ["007", "'=1+1" if suffix == "csv" else "=1+1"]
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_bad_row_loses_only_its_own_decision_and_sets_the_exit_code(shipped, suffix, capsys, monkeypatch):
+    monkeypatch.setattr("evenodds.sources.reader.BATCH_ROWS", 100)
+    rows = applicants(300, seed=9).assign(sex="Female", age=30)
+    rows.loc[:99, "job"], rows.loc[250, "income"] = "pilot", np.nan  # all of one part is new, but not of the whole
+    (shipped / "new").mkdir()
+    for start in (0, 100, 200):
+        rows[start : start + 100].to_csv(shipped / "new" / f"{start:03}.csv", index=False)
+    assert cli(shipped, f"predict new -o out.{suffix}") == 4
+    assert "'sex=Female, age<=40': 1 of 300" in capsys.readouterr().err
+    written = getattr(pd, f"read_{suffix}")(shipped / f"out.{suffix}")
+    assert written["refusal"].dropna().to_dict() == {250: "income is blank"}
+    assert written["prediction"].isna().tolist() == written["refusal"].notna().tolist()
+    assert (shipped / f"out.{suffix}").stat().st_mode & 0o777 == 0o600
+    assert cli(shipped, f"predict new -o out.{suffix} --accept-blanks") == 0
+
+
 def test_a_failed_prediction_loses_nothing(shipped, capsys):
     (shipped / "out.csv").write_text("earlier")
     odd_rows().drop(columns="income").to_csv(shipped / "new.csv", index=False)
     assert cli(shipped, "predict new.csv -o out.csv") == 2
     assert "'income'" in capsys.readouterr().err
+    applicants(100).eval("income = income * 100").to_csv(shipped / "new.csv", index=False)
+    assert cli(shipped, "predict new.csv -o out.csv") == 2
+    assert "100 of 100 values of 'income'" in capsys.readouterr().err
     assert cli(shipped, "predict loans.csv -o loans.csv") == 2
     assert (shipped / "out.csv").read_text() == "earlier"
     assert len(pd.read_csv(shipped / "loans.csv")) == ROWS
+
+
+def test_a_logged_model_screens_rows_unless_its_config_waives_that(shipped):
+    with registry_of(shipped) as registry, registry.files(registry.champion()) as folder:
+        file, config = str(folder / "data" / MODEL_FILE), Model.load(folder).flavors["python_function"]["config"]
+        strict, lenient = _load_pyfunc(file, config), _load_pyfunc(file, config | {"accept_blanks": True})
+    rows = odd_rows().assign(income=np.nan)
+    assert set(strict.predict(rows)["refusal"]) == {"income is blank"}
+    assert lenient.predict(rows)["prediction"].notna().all()
 
 
 def test_the_server_takes_raw_rows_and_follows_the_champion(shipped):
@@ -78,6 +109,7 @@ def test_monitor_is_quiet_on_like_data_and_names_what_moved(shipped):
     assert "The groups were not checked" in alerts(new.drop(columns="sex"))
     assert "'sex=Female, age>40' is missing" in alerts(new[new["sex"] == "Male"])
     assert "'job' has drifted" in alerts(new.assign(job="pilot"))
+    assert "is new" in alerts(new.assign(sex="x" * 300))  # too long for a metric's name
 
     new.loc[new["sex"] == "Female", "income"] -= 12
     new.to_csv(shipped / "new.csv", index=False)
@@ -87,5 +119,5 @@ def test_monitor_is_quiet_on_like_data_and_names_what_moved(shipped):
     with registry_of(shipped) as registry:
         (run,) = registry.store.search("tags.champion = '1'", "-monitor", most=5)
         series = registry.store.client.get_metric_history(run.info.run_id, "psi income")
-    assert [point.step for point in series] == list(range(1, 8))
+    assert [point.step for point in series] == list(range(1, 9))
     assert series[0].value < 0.05 < 0.2 < series[-1].value

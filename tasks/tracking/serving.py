@@ -3,7 +3,8 @@
 import sys
 import threading
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mlflow
@@ -20,7 +21,7 @@ from evenodds._support.sockets import listen
 from evenodds.errors import InputError
 from evenodds.promotion.refusals import Refusals, known_groups
 from evenodds.shipped import ShippedModel
-from evenodds.sources.reader import MAX_REQUEST_BYTES
+from evenodds.sources.limits import MAX_REQUEST_BYTES
 from evenodds.sources.requests import CONTENT_TYPES, request_rows
 from evenodds.tables.screening import NO_WAIVERS, Waivers
 from evenodds.tasks.tracking.registry import Registry
@@ -30,10 +31,33 @@ from evenodds.workspace import Workspace
 SECONDS_BETWEEN_CHECKS = 5
 
 
-class Champion:
-    """The champion's model, in memory."""
+@dataclass(frozen=True)
+class Served:
+    """One version, and the rules by whose groups its refusals are counted."""
 
     model: ShippedModel
+    sensitive: Sequence[str]
+
+    def answer(self, body: bytes, content_type: str) -> Response:
+        try:
+            rows = request_rows(body, content_type, self.model.schema)
+            decisions = self.model.predict(rows)
+        except InputError as error:
+            return _error(400, str(error))
+        reply = {"predictions": decisions.astype(object).where(decisions.notna(), None).to_dict("records")}
+        if decisions["refusal"].isna().all():
+            return JSONResponse(reply)
+        refusals = Refusals()
+        refusals.add(decisions["refusal"], known_groups(rows, self.sensitive, self.model.schema))
+        if refusals.refused == len(rows):  # so that a client who sends one row cannot mistake this for a decision
+            return _error(400, str(refusals), **reply, refused=refusals.to_dict())
+        return JSONResponse({**reply, "refused": refusals.to_dict()})
+
+
+class Champion:
+    """Keeps the champion in memory."""
+
+    served: Served
 
     def __init__(self, workspace: Workspace, waivers: Waivers = NO_WAIVERS) -> None:
         self.workspace, self.waivers = workspace, waivers
@@ -45,7 +69,9 @@ class Champion:
             registry = Registry(store)
             champion = registry.required_champion()
             if str(champion.version) != self.version:
-                self.model = replace(registry.model(champion), waivers=self.waivers)
+                model = replace(registry.model(champion), waivers=self.waivers)
+                model.screening()  # a waiver for an unknown column fails now, and not at each request
+                self.served = Served(model, self.workspace.settings.ingest.sensitive)
                 self.version = str(champion.version)
                 print(f"Serving version {self.version} of {store.name}.", flush=True)
 
@@ -61,22 +87,6 @@ class Champion:
                     print(f"Still serving version {self.version}. {error}", file=sys.stderr, flush=True)
                 last_trouble = str(error)
 
-    def answer(self, body: bytes, content_type: str) -> Response:
-        model = self.model  # one version for the whole request
-        try:
-            rows = request_rows(body, content_type, model.schema)
-            decisions = model.predict(rows)
-        except InputError as error:
-            return _error(400, str(error))
-        reply = {"predictions": decisions.astype(object).where(decisions.notna(), None).to_dict("records")}
-        if decisions["refusal"].isna().all():
-            return JSONResponse(reply)
-        refusals = Refusals()
-        refusals.add(decisions["refusal"], known_groups(rows, self.workspace.settings.ingest.sensitive, model.schema))
-        if refusals.refused == len(rows):  # so that a client who sends one row cannot mistake this for a decision
-            return _error(400, str(refusals), **reply, refused=refusals.to_dict())
-        return JSONResponse({**reply, "refused": refusals.to_dict()})
-
 
 def application(champion: Champion, host: str = "127.0.0.1") -> ASGIApp:
     async def invocations(request: Request) -> Response:
@@ -85,7 +95,7 @@ def application(champion: Champion, host: str = "127.0.0.1") -> ASGIApp:
             return _error(415, f"The Content-Type is {content_type or 'missing'}. Use {', '.join(CONTENT_TYPES)}.")
         if (body := await _limited_body(request)) is None:
             return _error(413, f"The request is over {MAX_REQUEST_BYTES >> 20} MB, the limit. Send fewer rows at once.")
-        return await run_in_threadpool(champion.answer, body, content_type)
+        return await run_in_threadpool(champion.served.answer, body, content_type)
 
     routes = [
         Route("/invocations", invocations, methods=["POST"]),
@@ -98,7 +108,6 @@ def application(champion: Champion, host: str = "127.0.0.1") -> ASGIApp:
 
 def serve(workspace: Workspace, host: str, port: int, waivers: Waivers) -> None:
     champion = Champion(workspace, waivers)
-    champion.model.screening()  # a waiver for an unknown column fails now, not at each request
     try:
         listener = listen(host, port)
     except OSError as error:

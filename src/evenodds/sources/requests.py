@@ -4,9 +4,12 @@ import json
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from evenodds.errors import InputError
-from evenodds.sources import read_request
+from evenodds.sources.limits import MAX_REQUEST_BYTES, check_limit
+from evenodds.sources.reader import read_request
 from evenodds.tables.schema import Schema
 
 CSV, JSON, PARQUET = CONTENT_TYPES = ("text/csv", "application/json", "application/vnd.apache.parquet")
@@ -16,7 +19,19 @@ _JSON_FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 def request_rows(body: bytes, content_type: str, schema: Schema | None) -> pd.DataFrame:
     if content_type == JSON:
         return _json_rows(body)
+    if content_type == PARQUET:
+        _check_cells(body)
     return read_request(body, options={"format": "csv" if content_type == CSV else "parquet"}, schema=schema)
+
+
+def _check_cells(body: bytes) -> None:
+    """A few bytes of Parquet can stand for any number of rows. It may hold as many cells as a CSV request could."""
+    try:
+        announced = pq.read_metadata(pa.BufferReader(body))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"The request is not a Parquet file: {error}") from None
+    cells = announced.num_rows * announced.num_columns
+    check_limit("The request", cells, MAX_REQUEST_BYTES // 2, "cells", "Send fewer rows at a time.")
 
 
 def _json_rows(body: bytes) -> pd.DataFrame:

@@ -1,0 +1,74 @@
+"""What the monitor finds, without a workspace."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evenodds.config import parse_settings
+from evenodds.promotion import drift
+from evenodds.tasks.monitor import Watch
+from tests.samples import applicants
+from tests.shipping import ship
+
+SEXES = ["Female", "Male", "Other", "Unsaid"]
+
+
+def people(rows, seed):
+    return applicants(rows, seed).assign(sex=np.random.default_rng(seed).choice(SEXES, rows), id=range(rows))
+
+
+@pytest.fixture(scope="module")
+def watch():
+    """Of a champion whose weights pooled two of its four groups."""
+    table = people(6000, seed=0)
+    model, pool = ship(table.drop(columns="id")), ["sex=Other", "sex=Unsaid"]
+    ingest = {"source": "a.csv", "label": "approved", "favorable": "yes", "sensitive": "sex", "pool": pool, "id": "id"}
+    profile = {
+        "attributes": ["sex"],
+        "groups": {"sex=Female": 1500, "sex=Male": 1500, "sex=(pooled)": 3000},
+        "levels": [["Female"], ["Male"], ["(pooled)"]],
+        "features": {"income": drift.profile(table["income"])},
+    }
+    selected = (model.predict(table)["prediction"] == "yes").groupby(table["sex"]).agg(["sum", "size"])
+    tested = [{"group": f"sex={sex}", "selected": hits, "rows": rows} for sex, (hits, rows) in selected.iterrows()]
+    return Watch(model, parse_settings({"ingest": ingest}), profile, tested)
+
+
+def test_groups_that_were_pooled_are_watched_apart(watch):
+    rows = people(6000, seed=1)
+    assert watch.findings(rows).alerts == []
+    rows["income"] += rows["sex"].map({"Other": 8, "Unsaid": -8}).fillna(0)
+    findings = watch.findings(rows)
+    assert [alert.split("'")[1] for alert in findings.alerts if "has moved" in alert] == ["sex=Other", "sex=Unsaid"]
+    assert findings.audit.verdict == "fail"
+
+
+def test_a_group_too_small_to_measure_is_no_reference(watch):
+    rows = people(3000, seed=1)
+    findings = watch.findings(pd.concat([rows, rows.head(6).assign(sex=None, income=70)], ignore_index=True))
+    assert findings.metrics["impact_ratio"] == watch.findings(rows).metrics["impact_ratio"] > 0.85
+    assert findings.notes == ["The group 'sex=unknown' has too few decisions to measure (6)."]
+
+
+def test_refused_rows_are_counted_by_group_and_the_rest_are_audited(watch):
+    rows = people(3000, seed=1).astype({"income": object})
+    refused = rows.index[rows["sex"] == "Female"][:200]
+    rows.loc[refused[:100], "income"], rows.loc[refused[100:], "income"] = None, "lots"
+    findings = watch.findings(rows)
+    assert findings.metrics["refused_share sex=Female"] == 200 / (rows["sex"] == "Female").sum()
+    assert findings.metrics["refused_share sex=Male"] == 0
+    assert findings.metrics["selection_rate"] == watch.findings(rows.drop(refused)).metrics["selection_rate"]
+    assert (findings.audit.counts.sum(), findings.audit.rows) == (2800, 3000)
+    assert any(alert.startswith("200 of 3,000 rows got no decision") for alert in findings.alerts)
+
+
+def test_a_batch_that_predict_would_stop_is_an_alert_with_no_rates(watch):
+    findings = watch.findings(people(500, seed=1).eval("income = income * 100"))
+    assert "decides none of these rows" in findings.alerts[-1]
+    assert "selection_rate" not in findings.metrics
+
+
+def test_a_persons_repeated_rows_do_not_lower_the_noise_floor(watch):
+    rows = people(500, seed=1)
+    repeated = watch.findings(pd.concat([rows] * 20, ignore_index=True))
+    assert repeated.metrics["noise_floor"] == pytest.approx(watch.findings(rows).metrics["noise_floor"], rel=0.1)
