@@ -64,7 +64,7 @@ def _kept(rows: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
 def _write_csv(frames: Iterator[pd.DataFrame], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, frame in enumerate(frames):
-            write_csv(frame, file, header=number == 0)
+            write_csv(frame, file, header=number == 0, exact=True)
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:

@@ -118,6 +118,12 @@ def test_a_month_that_training_lacked_is_no_fault():
     assert model.predict(applicants(50).assign(month="aug"))["refusal"].isna().all()
 
 
+def test_the_code_na_is_a_category_and_no_blank():
+    table = applicants(600).assign(region=lambda rows: np.where(rows["approved"] == "yes", "NA", "EU"))
+    decisions = ship(table).predict(table.head(1).assign(income=40).loc[[0, 0]].assign(region=["NA", "EU"]))
+    assert decisions["prediction"].tolist() == ["yes", "no"]
+
+
 def test_no_row_of_adult_is_refused():
     adult = read_dataset("adult").rename(columns={"income": "approved"})
     adult["approved"] = np.where(adult["approved"] == ">50K", "yes", "no")

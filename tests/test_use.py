@@ -29,13 +29,13 @@ def odd_rows():
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_predict_gives_a_row_per_row_in_the_users_values(shipped, suffix):
-    rows = odd_rows().assign(ref=["007", "=1+1", "c", "d", "e", "f"])
+    rows = odd_rows().assign(ref=["007", "+49301", "c", "d", "e", "f"])
     rows[rows.columns[::-1]].to_csv(shipped / "new.csv", index=False)
     assert cli(shipped, f"predict new.csv -o out.{suffix} --keep ref") == 0
     written, expected = getattr(pd, f"read_{suffix}")(shipped / f"out.{suffix}"), champion_says(shipped, rows)
     assert written["prediction"].tolist() == expected["prediction"].tolist()
     np.testing.assert_allclose(written["score"], expected["score"])
-    assert written["ref"].tolist()[:2] == ["007", "'=1+1" if suffix == "csv" else "=1+1"]
+    assert written["ref"].tolist()[:2] == ["007", "+49301"]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

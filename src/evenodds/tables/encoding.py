@@ -16,7 +16,6 @@ from evenodds.tables.values import (
     Distinct,
     as_arrow,
     dates_of,
-    fold,
     is_date,
     is_number,
     mask,
@@ -148,7 +147,7 @@ def _fields(name: str, column: pd.Series) -> list[Field]:
     if column.dtype.kind in "biufm":
         return [_number_field(name, _numbers(name, column))]
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return [_category_field(name, Distinct.of(column))]
+        return [_category_field(name, Distinct.of(column, na_is_code=True))]
     array = as_arrow(column)
     kind: str | None = None
     if is_date(array.type):
@@ -215,8 +214,8 @@ def _positions(field: Field, column: Any) -> Floats:
     # A missing value has the code -1, which picks the last entry.
     if len(values) <= MAX_CODES and all(value in known for value in values.tolist()):
         return np.asarray(np.array([*(known[value] for value in values.tolist()), absent])[codes])
-    distinct = Distinct.of(values)
-    found = pc.index_in(distinct.keys, fold(pa.array(list(known), pa.string()))).cast(pa.float64())
+    distinct = Distinct.of(values, na_is_code="NA" in known)
+    found = distinct.positions_in(list(known)).cast(pa.float64())
     positions = distinct.spread(np.asarray(pc.fill_null(found, known.get(OTHER, np.nan))), absent)
     return np.asarray(np.append(positions, absent)[codes])
 
