@@ -87,6 +87,13 @@ def test_a_schema_from_before_notations_leaves_them_to_the_file(tmp_path):
     assert schema.apply(read_request(GERMAN.encode(), schema=schema))["income"].tolist() == [1234.5, 20.25]
 
 
+def test_a_column_that_showed_no_mark_does_not_misread_a_frame():
+    schema = Schema({"debt": Column("number")})
+    assert schema.apply(pd.DataFrame({"debt": ["2,5"]}))["debt"][0] == 2.5
+    with pytest.raises(InputError, match="two readings"):
+        schema.apply(pd.DataFrame({"debt": ["2,5", "1,234"]}))
+
+
 def test_a_request_is_limited_and_is_never_unpacked(monkeypatch):
     with pytest.raises(InputError, match="The request"):
         read_request(pd.DataFrame({"a": [1.5]}).to_parquet())

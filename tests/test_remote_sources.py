@@ -192,6 +192,17 @@ def test_postgres_types_are_read_as_their_values(warehouse):
 
 
 @pytest.mark.teams
+def test_postgres_numerics_keep_long_ids_and_may_be_infinite(warehouse):
+    query = """
+        SELECT CASE WHEN n > 20000 THEN 9223372036854775000 ELSE 0 END + n::numeric AS id,
+            CASE WHEN n = 1 THEN 'Infinity' ELSE 1.125 END::numeric AS ratio
+        FROM generate_series(1, 20100) AS n"""
+    table = Schema.settle(read_table(warehouse, query=query), {"id": "category"})[1]
+    assert table["id"].nunique() == 20100
+    assert table["ratio"].value_counts().to_dict() == {1.125: 20099}
+
+
+@pytest.mark.teams
 def test_postgres_faults_are_explained_and_nothing_is_written(warehouse, monkeypatch):
     for query, message in [
         ("SELECT * FROM aplicants", '"aplicants" does not exist'),

@@ -161,7 +161,7 @@ def _records(name: str, lines: list[str], done: int) -> pa.Table:
             parsed = json.loads(line) if line.strip() else []
         except json.JSONDecodeError as error:
             where = f"{name}, line {number + error.lineno - 1:,}"
-            raise InputError(f"{where} is not JSON ({error.msg}). The file may be cut short.") from None
+            raise InputError(f"{where} is not JSON ({error.msg}). Correct it, unless the file is cut short.") from None
         found = parsed if isinstance(parsed, list) else [parsed]
         if not all(isinstance(record, dict) for record in found):
             raise InputError(f'{name}, line {number:,}: each row must be a JSON object, such as {{"age": 30}}.')

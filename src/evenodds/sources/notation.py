@@ -1,6 +1,5 @@
 """Finds each column's notation in a file, and rewrites it into the one that all later code reads."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,42 +27,39 @@ class Notation:
     name: str
     options: ReadOptions
     schema: Schema | None = None
-    decided: set[str] = field(default_factory=set)
-    whole: set[str] = field(default_factory=set)  # columns of figures that have not shown a point or a comma yet
-    commas: set[str] = field(default_factory=set)
-    points: set[str] = field(default_factory=set)
+    classified: set[str] = field(default_factory=set)
+    # By column of figures or of dates. None until the column, or for dates the file, shows which.
+    decimals: dict[str, str | None] = field(default_factory=dict)
     dayfirst: dict[str, bool | None] = field(default_factory=dict)
     marks: set[str] = field(default_factory=set)  # the decimal marks that the file has shown
 
     def rewrite(self, table: pa.Table) -> pa.Table:
-        columns = {name: without_markers(table[name], self.options.missing) for name in table.column_names}
-        texts = {name: column for name, column in columns.items() if is_text(column.type)}
-        if self.options.first_year:
-            texts = {name: with_full_years(column, self.options.first_year) for name, column in texts.items()}
-            columns |= texts
-        for name in list(texts):
-            if (left := self._for_schema(name, texts[name])) is not None:
-                columns[name] = left
-                del texts[name]
-        self.decided -= {name for name in self.whole & texts.keys() if _has_marks(texts[name])}
-        if new := {n: c for n, c in texts.items() if n not in self.decided and c.null_count < len(c)}:
-            self._decide(new, (table.schema.metadata or {}).get(b"delimiter", b"").decode())
-        for name in self.commas & texts.keys():
-            columns[name] = with_points(texts[name], ",")
-        self._order_dates({name: texts[name] for name in self.dayfirst if name in texts})
-        for name, dayfirst in self.dayfirst.items():
-            if name in texts and dayfirst is not None:
-                columns[name] = without_markers(in_iso(texts[name], dayfirst), self.options.missing)
+        columns, texts = {}, {}
+        for name in table.column_names:
+            column = without_markers(table[name], self.options.missing)
+            if is_text(column.type):
+                if self.options.first_year:
+                    column = with_full_years(column, self.options.first_year)
+                if (left := self._for_schema(name, column)) is not None:
+                    column = left
+                elif column.null_count < len(column):
+                    texts[name] = column
+            columns[name] = column
+        self._classify(texts)
+        self._decide_decimals(texts, (table.schema.metadata or {}).get(b"delimiter", b"").decode())
+        self._decide_orders(texts)
+        for name, column in texts.items():
+            if decimal := self.decimals.get(name):
+                columns[name] = with_points(column, decimal)
+            if (dayfirst := self.dayfirst.get(name)) is not None:
+                columns[name] = without_markers(in_iso(column, dayfirst), self.options.missing)
         return pa.table(columns) if columns else table
 
     def decimal_of(self, name: str) -> str | None:
         """The mark that a column of figures was read with. One of whole numbers follows the rest of the file."""
-        if name in self.commas:
-            return ","
-        if name in self.points:
-            return "."
-        marks = {self.options.decimal} if self.options.decimal else self.marks
-        return next(iter(marks)) if name in self.whole and len(marks) == 1 else None
+        if name not in self.decimals:
+            return None
+        return self.decimals[name] or self.options.decimal or (min(self.marks) if len(self.marks) == 1 else None)
 
     def _for_schema(self, name: str, column: Arrow) -> Arrow | None:
         known = self.schema.columns if self.schema else {}
@@ -77,45 +73,43 @@ class Notation:
             return None
         return column if self.options.dayfirst is None else in_iso(column, self.options.dayfirst)
 
-    def _decide(self, columns: dict[str, Arrow], delimiter: str) -> None:
-        self.decided |= columns.keys()
-        self.whole -= columns.keys()
-        shown: dict[str, Counter[str]] = {}
-        doubtful: dict[str, str] = {}
-        for name, column in columns.items():
-            sample = _sample(column.drop_null())
-            if not len(sample := sample.filter(matches(sample, r"^\PL*\d"))):
-                continue
-            if matches(sample, LOCAL_DATE).mean() > 0.5:
+    def _classify(self, texts: dict[str, Arrow]) -> None:
+        for name in texts.keys() - self.classified:
+            self.classified.add(name)
+            sample = _sample(texts[name].drop_null())
+            sample = sample.filter(matches(sample, r"^\PL*\d"))
+            if matches(sample, LOCAL_DATE).sum() > len(sample) / 2:
                 self.dayfirst[name] = self.options.dayfirst
-            elif matches(sample, _FIGURE).mean() > 0.5:
-                if not len(sample := _sample(column.filter(matches(column, r"[.,]\d")))):
-                    self.whole.add(name)
-                    continue
-                evidence = decimal_evidence(sample)
-                shown[name] = +Counter({mark: int(only.sum()) for mark, only in evidence.only.items()})
-                if len(either := sample.filter(evidence.either)):
-                    doubtful[name] = either[0].as_py()
-        self.marks = self.marks.union(*shown.values())
-        for name, own in shown.items():
-            marks = {self.options.decimal} if self.options.decimal else set(own) or self.marks
-            # Among many 1,5 a lone 2.5 is a slip that reads one way only.
-            if marks == {","} or (len(marks) > 1 and name not in doubtful and own[","] > own["."]):
-                self.commas.add(name)
-            elif len(marks) != 1 and name in doubtful and (marks or _could_be_either(doubtful[name], delimiter)):
+            elif matches(sample, _FIGURE).sum() > len(sample) / 2:
+                self.decimals[name] = None
+
+    def _decide_decimals(self, texts: dict[str, Arrow], delimiter: str) -> None:
+        samples = {
+            name: _sample(column.filter(matches(column, r"[.,]\d")))
+            for name, column in texts.items()
+            if name in self.decimals and self.decimals[name] is None and _has_marks(column)
+        }
+        found = {name: decimal_evidence(sample) for name, sample in samples.items() if len(sample)}
+        self.marks = self.marks.union(*(evidence.shown for evidence in found.values()))
+        for name, evidence in found.items():
+            marks = {self.options.decimal} if self.options.decimal else evidence.shown or self.marks
+            doubtful = samples[name].filter(evidence.either)[:1].to_pylist()
+            if len(marks) == 1:
+                self.decimals[name] = min(marks)
+            elif doubtful and (marks or _could_be_either(doubtful[0], delimiter)):
                 raise InputError(
-                    f"{self.name}: {quoted(doubtful[name])} in column {name!r} could have a decimal mark or a "
+                    f"{self.name}: {quoted(*doubtful)} in column {name!r} could have a decimal mark or a "
                     "thousands separator. Name the decimal mark (--read decimal=, or --read decimal=.)."
                 )
-            else:
-                self.points.add(name)
+            else:  # among many 1,5 a lone 2.5 is a slip that reads one way only
+                self.decimals[name] = "," if evidence.only[","].sum() > evidence.only["."].sum() else "."
 
-    def _order_dates(self, columns: dict[str, Arrow]) -> None:
-        """A part above 12 is the day. A column with none follows the file's other dates, or stays as it is."""
-        for name, column in columns.items():
+    def _decide_orders(self, texts: dict[str, Arrow]) -> None:
+        """A column that shows no order follows the file's other dates, or stays as it is."""
+        for name in texts.keys() & self.dayfirst.keys():
             if self.dayfirst[name] is None:
-                shown = [order for order, only in dayfirst_evidence(pc.unique(column)).only.items() if only.any()]
-                self.dayfirst[name] = shown[0] if len(shown) == 1 else None
+                shown = dayfirst_evidence(pc.unique(texts[name])).shown
+                self.dayfirst[name] = shown.pop() if len(shown) == 1 else None
         if len(orders := set(self.dayfirst.values()) - {None}) == 1:
             self.dayfirst = dict.fromkeys(self.dayfirst, orders.pop())
 

@@ -25,6 +25,10 @@ class Evidence:
     only: dict[Any, Bools]
     either: Bools  # and would have another value in each
 
+    @property
+    def shown(self) -> set[Any]:
+        return {notation for notation, texts in self.only.items() if texts.any()}
+
 
 def decimal_evidence(texts: Arrow) -> Evidence:
     point, comma = (matches(texts, _WRITTEN_WITH[mark]) for mark in ".,")
@@ -60,7 +64,7 @@ def as_at_training(columns: Mapping[str, Arrow], option: str, settled: Any) -> d
     A text has one value whatever stands beside it. So rows that are plainly in the other notation are read only if
     none of them could be read in both.
     """
-    if not columns or (settled == "." and not any(mask(pc.match_substring(c, ",")).any() for c in columns.values())):
+    if settled == "." and not any(mask(pc.match_substring(column, ",")).any() for column in columns.values()):
         return dict(columns)
     evidence_of, rewrite = _NOTATIONS[option]
     texts = pc.unique(pa.concat_arrays([pc.unique(column).cast(pa.string()) for column in columns.values()]))
@@ -72,7 +76,7 @@ def as_at_training(columns: Mapping[str, Arrow], option: str, settled: Any) -> d
         plain, doubtful = (texts.filter(chosen)[0].as_py() for chosen in (evidence.only[other], evidence.either))
         name = next(name for name, column in columns.items() if pc.index(column, doubtful).as_py() >= 0)
         raise InputError(
-            f"Training read {option}={str(settled).lower()}, but {quoted(plain)} is written the other way, so "
+            f"The model reads {option}={str(settled).lower()}, but {quoted(plain)} is written the other way, so "
             f"{quoted(doubtful)} in column {name!r} has two readings. Write the values as training had them, or say "
             f"how this file has them (--read {option}={str(other).lower()})."
         )

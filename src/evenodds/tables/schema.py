@@ -56,6 +56,13 @@ class Column:
     dayfirst: bool | None = None
     first_year: int | None = None
 
+    @property
+    def notation(self) -> tuple[str, Any] | None:
+        """The read option, and its value, by which this column's text is read."""
+        if self.dayfirst is not None:
+            return "dayfirst", self.dayfirst
+        return ("decimal", self.decimal or ".") if self.decimal or self.kind == "number" else None
+
     def read(self, array: Arrow) -> tuple[Any, Bools]:
         """The typed values, and the rows that hold a stray word among numbers or dates, which are left missing."""
         if self.kind == "number":
@@ -130,9 +137,12 @@ class Schema:
     def apply_marking(self, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """As `apply`, but a stray word among numbers or dates is left missing, and is true in the second table."""
         cells = self._cells(table)
-        for option, settled in (("decimal", "."), ("decimal", ","), ("dayfirst", True), ("dayfirst", False)):
-            alike = {name: decoded(cells[name]) for name in cells if getattr(self.columns[name], option) == settled}
-            cells |= as_at_training({name: alike[name] for name in alike if is_text(alike[name].type)}, option, settled)
+        alike: dict[tuple[str, Any], dict[str, Arrow]] = {}
+        for name, column in self.columns.items():
+            if column.notation and is_text((texts := decoded(cells[name])).type):
+                alike.setdefault(column.notation, {})[name] = texts
+        for (option, settled), columns in alike.items():
+            cells |= as_at_training(columns, option, settled)
         typed, strays = {}, {}
         for name, column in self.columns.items():
             # A marker such as 1900-01-01 shows only once 01/01/1900 is rewritten.
