@@ -1,6 +1,5 @@
 """Ingest: the source as typed Parquet, labelled, grouped and split."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,6 @@ _ROW_GROUP = 1 << 20
 
 
 def run(workspace: Workspace) -> None:
-    shutil.rmtree(workspace.output("ingest"), ignore_errors=True)
     ingest_into(workspace.settings.ingest, workspace.home, workspace.output("ingest"))
 
 

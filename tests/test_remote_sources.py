@@ -105,7 +105,7 @@ def test_a_password_in_a_url_is_refused_without_being_shown(source):
     [
         "postgresql://me@host:5432/db?sslmode=$SSL_MODE",
         "https://$TOKEN@host/a.csv?auth=${TOKEN}&$MORE",
-        "https://host:8080/@team/year=2024/a.csv",
+        "https://host:8080/@team/R&D/year=2024/a.csv",
         "s3://bucket/year=2024/part-?.csv",
         "abfs://box@account.example/a.csv",
         "why?a=1.csv",

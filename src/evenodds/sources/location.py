@@ -127,8 +127,8 @@ def _possible_secrets(url: str) -> set[str]:
     for scheme, login in _LONE_LOGIN.findall(url):
         if scheme not in _NAMED_LOGINS and not _is_database(scheme):
             found.add(login)
-    if re.search("(?i)https?://", url):  # elsewhere a ? with no = is part of a glob
-        found.update(_NAMELESS_PARAMETER.findall(url))
+    if query := re.search("(?i)https?://[^?#]*(.*)", url):  # elsewhere a ? with no = is part of a glob
+        found.update(_NAMELESS_PARAMETER.findall(query[1]))
     return found
 
 
