@@ -23,6 +23,7 @@ from evenodds.promotion.refusals import Refusals, known_groups
 from evenodds.shipped import ShippedModel
 from evenodds.sources.limits import MAX_REQUEST_BYTES
 from evenodds.sources.requests import CONTENT_TYPES, request_rows
+from evenodds.tables.columns import column_named, find_column
 from evenodds.tables.screening import NO_WAIVERS, Waivers
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.store import connect
@@ -69,11 +70,18 @@ class Champion:
             registry = Registry(store)
             champion = registry.required_champion()
             if str(champion.version) != self.version:
-                model = replace(registry.model(champion), waivers=self.waivers)
-                model.screening()  # a waiver for an unknown column fails now, and not at each request
+                model = self._waived(registry.model(champion))
                 self.served = Served(model, self.workspace.settings.ingest.sensitive)
                 self.version = str(champion.version)
                 print(f"Serving version {self.version} of {store.name}.", flush=True)
+
+    def _waived(self, model: ShippedModel) -> ShippedModel:
+        """A misspelt column stops the server from starting. One that a later champion lacks must not keep it out."""
+        if not self.version:
+            shifted = [find_column(name, model.features) for name in self.waivers.accept_shift]
+        else:
+            shifted = [name for name in self.waivers.accept_shift if column_named(name, model.features)]
+        return replace(model, waivers=replace(self.waivers, accept_shift=shifted))
 
     def follow(self) -> None:
         last_trouble = ""

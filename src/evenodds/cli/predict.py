@@ -33,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
     if not refusals.refused:
         return 0
     print(
-        f"{refusals}\nThe column `refusal` gives each row's reason. Correct those rows, or have them decided as they "
-        "are with --accept-blanks or --accept-shift COL.",
+        f"{refusals}\nThe column `refusal` gives each row's reason. Correct those rows. To have the model guess, "
+        "--accept-blanks lets blanks through, and --accept-shift COL far values.",
         file=sys.stderr,
     )
     return SOME_REFUSED_CODE

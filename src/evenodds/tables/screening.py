@@ -51,11 +51,12 @@ class Screening:
             empty &= blank
             filled = int((~blank).sum())
             faults[f"{name} is not a {'date' if column.dtype.kind == 'M' else 'number'}"] = stray
-            self._counts[name, _STRAY] += (int(stray.sum()), filled)
             if not (seen.takes_blanks or self.waivers.accept_blanks):
                 faults[f"{name} is blank"] = blank
             if name not in self._free:
-                far = faults[f"{name} is far outside training"] = seen.beyond_limits(column)
+                far = seen.beyond_limits(column)
+                faults[f"{name} is far outside training"] = far
+                self._counts[name, _STRAY] += (int(stray.sum()), filled)
                 self._counts[name, _FAR] += (int(far.sum()), filled)
                 for oddity, counts in seen.oddities(column[~stray]).items():
                     self._counts[name, oddity] += counts
@@ -81,7 +82,7 @@ class Screening:
         if alarms := self.alarms():
             raise InputError(
                 f"No decisions were made: these rows are far outside training. {' '.join(alarms.values())} Check "
-                "the units, codes and joins of the source. If the change is real, retrain, or have the rows decided "
+                "the units, notation, codes and joins of the source. If the change is real, retrain, or have the rows decided "
                 f"as they are with --accept-shift {next(iter(alarms))!r}."
             )
 
@@ -98,7 +99,7 @@ def _far_commoner(odd: int, total: int, usual: float) -> bool:
 def _described(oddity: str, seen: InputDomain) -> str:
     small, large = seen.sizes or (0, 0)
     return {
-        _STRAY: "are stray words",
+        _STRAY: "are not written as a number or a date",
         _FAR: "are far outside training's range",
         BLANK: "are blank",
         NEW: "are rare or new categories",
