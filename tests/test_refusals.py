@@ -15,6 +15,7 @@ from evenodds.datasets import read_dataset
 from evenodds.errors import InputError
 from evenodds.promotion import drift
 from evenodds.promotion.refusals import Refusals, known_groups
+from evenodds.sources import images
 from evenodds.tables.rarity import OTHER, without_rare
 from evenodds.tables.screening import Waivers
 from tests.samples import applicants
@@ -171,3 +172,13 @@ def test_one_persons_many_rows_do_not_make_a_value_common():
     table = pd.DataFrame({"job": pd.Categorical(["keeper"] * 20 + ["clerk"] * 5)}, index=[0] * 20 + [1, 2, 3, 4, 5])
     assert without_rare(table, index_is_id=True)["job"].value_counts().to_dict() == {OTHER: 20, "clerk": 5}
     assert without_rare(table, index_is_id=False)["job"].value_counts().to_dict() == {"keeper": 20, "clerk": 5}
+
+
+def test_an_unreadable_image_is_the_fault_of_its_own_row(tmp_path):
+    pytest.importorskip("PIL.Image").new("RGB", (4, 4)).save(tmp_path / "a.png")
+    _, faults = images.screened([tmp_path / "a.png", tmp_path / "b.png", None, str(tmp_path / "a.png")])
+    assert {np.flatnonzero(rows).item(): reason.split(": ")[1].split(".")[0] for reason, rows in faults.items()} == {
+        1: "no such file",
+        2: "no image is given",
+        3: "not base64",
+    }

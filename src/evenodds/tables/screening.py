@@ -82,8 +82,8 @@ class Screening:
         if alarms := self.alarms():
             raise InputError(
                 f"No decisions were made: these rows are far outside training. {' '.join(alarms.values())} Check "
-                "the units, notation, codes and joins of the source. If the change is real, retrain, or have the rows decided "
-                f"as they are with --accept-shift {next(iter(alarms))!r}."
+                "the units, notation, codes and joins of the source. If the change is real, retrain, or have the rows "
+                f"decided as they are with --accept-shift {next(iter(alarms))!r}."
             )
 
 
