@@ -65,6 +65,7 @@ def test_a_value_that_few_rows_share_is_not_stored():
     model = FairClassifier().fit(table[["income", "job"]], table["approved"], sensitive_features=table["sex"])
     assert model.encoder_.fields[1].categories == ("clerk", "driver", "nurse", "teacher", OTHER)
     assert b"Lighthouse" not in pickle.dumps(model)
+    assert Encoder().fit(pd.DataFrame({"bonus": [1234.5, *[np.nan] * 99]})).fields[0].center == 0
 
 
 def test_a_date_gives_its_day_month_and_weekday():

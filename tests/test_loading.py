@@ -44,10 +44,11 @@ def test_each_version_runs_its_own_code_beside_the_workspaces(tmp_path, monkeypa
 
 
 def test_only_the_modules_that_a_model_imports_are_its_code(tmp_path):
-    (tmp_path / "house").mkdir()
+    for folder in ("house", "reports"):
+        (tmp_path / folder).mkdir()
     files = {
-        "house/__init__.py": "from . import parts",
-        "house/parts.py": "import os, rates",
+        "house/model.py": "from . import parts, mine",
+        "house/parts.py": "import os, rates, reports",
         "rates.py": "",
         "mine.py": "",
     }

@@ -10,7 +10,7 @@ from mlflow.entities import LoggedModelOutput, Run
 from mlflow.models import Model
 
 import evenodds
-from evenodds._support.own_code import with_imports
+from evenodds._support.own_code import python_files, with_imports
 from evenodds._support.requirements import installed
 from evenodds.config import Candidate
 from evenodds.models import MODELS, extra_packages, model_path
@@ -27,7 +27,7 @@ def log_model(store: Store, run: Run, file: Path, candidate: Candidate, own_code
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         library = shutil.copytree(Path(evenodds.__file__).parent, folder / "evenodds", ignore=_NOT_FOR_PREDICTING)
-        own = with_imports(own_code) if own_code else []
+        own = _own_modules(own_code, folder / "imported") if own_code else []
         mlflow.pyfunc.save_model(
             str(folder / "model"),
             loader_module="evenodds.shipped",
@@ -41,6 +41,16 @@ def log_model(store: Store, run: Run, file: Path, candidate: Candidate, own_code
     store.client.finalize_logged_model(model.model_id, "READY")
     store.client.log_outputs(run.info.run_id, [LoggedModelOutput(model.model_id, step=0)])
     return str(model.model_id)
+
+
+def _own_modules(module: Path, folder: Path) -> list[Path]:
+    """The model's module, and copies in `folder` of those that it imports: code only, as a package may hold data."""
+    imported = [path for path in with_imports(module) if path != module]
+    for file in (file for path in imported for file in python_files(path)):
+        copy = folder / file.relative_to(module.parent)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    return [module, *(folder / path.name for path in imported)]
 
 
 def _requirements(candidate: Candidate, own: bool) -> list[str]:

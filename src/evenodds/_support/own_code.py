@@ -1,5 +1,6 @@
 """A user's own model code, of which each version has a copy, while Python has one module for each name."""
 
+import ast
 import importlib
 import shutil
 import sys
@@ -7,7 +8,6 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
 
@@ -16,13 +16,31 @@ _IMPORTS = threading.RLock()  # all threads share sys.modules
 
 def with_imports(module: Path) -> list[Path]:
     """A module or package, and those in the same folder that it imports, directly or not."""
-    folder = module.parent
-    finder = ModuleFinder([str(folder)], excludes=["evenodds"])
-    for file in sorted(module.rglob("*.py")) if module.is_dir() else [module]:
-        finder.import_hook(".".join(file.relative_to(folder).with_suffix("").parts).removesuffix(".__init__"))
-    tops = {name.partition(".")[0] for name in finder.modules}
-    found = {path for top in tops for path in (folder / f"{top}.py", folder / top) if path.exists()}
-    return sorted({module, *found})
+    found, waiting = {module}, [module]
+    while waiting:
+        names = {name for file in python_files(waiting.pop()) for name in _imported_names(file)}
+        beside = {path for name in names for path in (module.with_name(f"{name}.py"), module.with_name(name))}
+        new = {path for path in beside - found if python_files(path)}
+        found |= new
+        waiting += new
+    return sorted(found)
+
+
+def python_files(module: Path) -> list[Path]:
+    if module.is_dir():
+        return sorted(module.rglob("*.py"))
+    return [module] if module.suffix == ".py" and module.exists() else []
+
+
+def _imported_names(file: Path) -> set[str]:
+    """The top-level modules that a file imports, other than Python's and this library."""
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+    except SyntaxError:  # importing the file reports that
+        return set()
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"evenodds"}
 
 
 class OwnCode:

@@ -172,8 +172,8 @@ def _fields(name: str, column: pd.Series) -> list[Field]:
 def _number_field(name: str, numbers: Floats, part: str | None = None) -> Field:
     gaps = np.isnan(numbers)
     present = numbers[~gaps] if gaps.any() else numbers
-    if not len(present):
-        return Field(name, scale=np.inf, part=part)  # nothing was learnt, so later values count for nothing
+    if gaps.any() and len(present) < FEWEST_PEOPLE:  # their mean would give them away
+        return Field(name, scale=np.inf, part=part)  # nothing is learnt, so later values count for nothing
     whole, center, scale = bool((present == np.floor(present)).all()), float(present.mean()), float(present.std())
     constant = scale <= 1e-14 * abs(center)  # what is left is rounding
     return Field(name, None, whole, center, 1.0 if constant else scale, part, had_gaps=bool(gaps.any()))
