@@ -74,7 +74,7 @@ def fit_scorer(rows: Examples, options: dict[str, Any]) -> Fitted:
         return Fitted(scorer, mode, trained.epoch, held, outputs[:, 0])
     cells, weights = rows.cells.take(held), rows.weights[held]
     scorer.decision = LastLayer.fit(outputs, cells, weights, targets, equalize)
-    folds = Folds(np.unique(trained.units[held], return_inverse=True)[1] % FOLDS)
+    folds = Folds.dealt(cells, trained.units[held], FOLDS, np.random.default_rng(options["random_state"]))
     return Fitted(scorer, mode, trained.epoch, held, cross_fitted(outputs, cells, weights, targets, equalize, folds))
 
 
@@ -83,7 +83,7 @@ def _fit_head(
 ) -> _Trained:
     scorer = Scorer(pretrained, options["size"], device)
     pictures = Pictures(rows.images.tolist(), scorer.size, scorer.cache)
-    units = units_of(rows.images.index, pictures.digests, options["random_state"])
+    units = units_of(rows.images.index, pictures.digests)
     if device.processes > 1:  # each fills its part of the cache, which all then read
         for _ in scorer.features(pictures, np.arange(device.rank, len(pictures), device.processes)):
             pass
@@ -91,7 +91,7 @@ def _fit_head(
     read, widths = partial(scorer.features, pictures), feature_widths(pretrained, scorer.size)
     names = [scorer.cache.name + digest for digest in pictures.digests]
     count = math.ceil(len(pictures) / ridge.MOST_ROWS)
-    parts = Folds(units % count)
+    parts = Folds.dealt(rows.cells, units, count, np.random.default_rng(options["random_state"]))
     scorer.head, held, outputs = ridge.fit_head(read, names, widths, targets.values, targets.weights, units, parts)
     return _Trained(scorer, units, held, outputs)
 
@@ -104,8 +104,8 @@ def _fine_tune(
         raise InputError(f"The wide layers of the mode 'paper' do not take a size of {size}. Leave size out.")
     chosen = _with_defaults(options)
     pictures = Pictures(rows.images.tolist(), size)
-    units = units_of(rows.images.index, pictures.digests, seed)
-    held = held_out(rows.cells, units, chosen.validation)
+    units = units_of(rows.images.index, pictures.digests)
+    held = held_out(rows.cells, units, chosen.validation, np.random.default_rng(seed))
     steps_per_epoch = max(1, (len(pictures) - len(held)) // chosen.batch_size)
     epochs = options["epochs"] or max(chosen.epochs, math.ceil(chosen.fewest_steps / steps_per_epoch))
     schedule = tuning.Schedule(paper, epochs, chosen.batch_size, chosen.learning_rate, seed, options["compile"])
