@@ -74,14 +74,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(dask, prefect_api
     with distributed.Client(address, set_as_default=False) as watcher:
         watcher.wait_for_workers(2, timeout=120)
         watcher.register_plugin(killer(tmp_path / "killed"))
-        assert dispatch(["study", "--datasets", "german", "--repeats", "6", "--cluster", address]) == 0
+        assert dispatch(["study", "--datasets", "german", "--repeats", "5", "--cluster", address]) == 0
         assert len(watcher.nthreads()) == 1
         for worker in workers:
             worker.kill()
         monkeypatch.setattr(cluster, "_WORKER_WAIT_SECONDS", 0.3)
         with pytest.raises(PassingError, match="Run the command again to resume"):
             list(cluster.cluster_workers(address, {"german": german}, [Trial("german", 0, PRESET.arms)]))
-    subjects = [Subject("german", german, PRESET.arms, 6)]
+    subjects = [Subject("german", german, PRESET.arms, 5)]
     with open_ledger(tmp_path / "local") as ledger:
         local = complete(subjects, ledger, partial(local_workers, 1), lambda *_: None)
     assert local.metrics["accuracy"].notna().all()

@@ -12,6 +12,7 @@ import pytest
 
 from evenodds.core.dataset import Dataset
 from evenodds.core.groups import Cells, Groups
+from evenodds.errors import InputError
 from evenodds.shipped import ShippedModel
 from evenodds.study.ledger import open_ledger
 from evenodds.study.mistreatment import PRESET
@@ -22,7 +23,6 @@ from evenodds.study.trial import Trial, run_trial
 from evenodds.tasks import ingest, probe, train, weight
 from evenodds.workspace import Workspace
 from tests.samples import applicants
-from tests.workspaces import configure, new_workspace, write_source
 
 ARMS = tuple(replace(arm, options={**arm.options, "folds": 2}) for arm in PRESET.arms)
 _PREDICT = """
@@ -41,15 +41,32 @@ def data():
     return Dataset(table, Cells(Groups.of(table["sex"]), labels))
 
 
-def test_a_trained_candidate_scores_alike_in_a_new_process_without_numba(tmp_path):
-    root = new_workspace(tmp_path)
-    write_source(root, 800)
-    options = {"constraint": "both", "rho": [0.1, 0.3], "folds": 2}
-    configure(root, {"train.candidates": {"fair": {"model": "svm", "treatment": "undersample", "options": options}}})
+def trained(root, candidate):
+    applicants(800).to_csv(root / "loans.csv", index=False)
+    ingesting = {"source": "loans.csv", "label": "approved", "favorable": "yes", "sensitive": ["sex", "age>40"]}
+    (root / "params.yaml").write_text(json.dumps({"ingest": ingesting, "train": {"candidates": {"fair": candidate}}}))
     workspace = Workspace(root)
     for stage in (probe, ingest, weight, train):
         stage.run(workspace)
+    return workspace
 
+
+@pytest.mark.parametrize("model", ["svm", "evenodds.FairSVC"])
+def test_the_pipeline_trains_an_svm_that_holds_no_row_whatever_solver_is_named(tmp_path, model):
+    workspace = trained(tmp_path, {"model": model, "options": {"solver": "exact", "n_components": 30}})
+    svm = ShippedModel.load(workspace.output("train") / "fair.model").classifier.estimator_
+    assert (svm.solver_, len(svm.margin_.centers)) == ("synthetic", 30)
+
+
+def test_the_pipeline_refuses_a_model_that_is_its_rows(tmp_path):
+    with pytest.raises(InputError, match=r"'fair'.*SVC holds training rows"):
+        trained(tmp_path, {"model": "sklearn.svm.SVC"})
+    assert not list(tmp_path.rglob("*.model"))
+
+
+def test_a_trained_candidate_scores_alike_in_a_new_process_without_numba(tmp_path):
+    root, options = tmp_path, {"constraint": "both", "rho": [0.1, 0.3], "folds": 2, "n_components": 50}
+    workspace = trained(root, {"model": "svm", "treatment": "undersample", "options": options})
     file = workspace.output("train") / "fair.model"
     shipped = ShippedModel.load(file)
     assert len(shipped.classifier.estimator_.order_) == 4
