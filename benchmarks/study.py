@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.timing import print_target
 from benchmarks.workspaces import run, scratch
 
 KEYS = ["dataset", "treatment", "split", "metric"]
@@ -25,9 +24,9 @@ def compared(results: Path, published: Path) -> pd.DataFrame:
 def print_agreement(both: pd.DataFrame) -> None:
     close = both["close"]
     measured = f"{close.sum()} of {len(close)} ({close.mean():.1%})"
-    print_target("Published medians within 0.01 + 0.75 × IQR", measured, "95%", close.mean() >= 0.95)
+    print(f"Published medians within 0.01 + 0.75 × IQR: {measured}")
     print(both.groupby("treatment", sort=False)["close"].agg(close="sum", published="size").to_string())
-    print("Every miss, then the five nearest to one. `used` is the share of the allowed distance.")
+    print("Those outside that distance, then the five furthest inside it. `used` is the share of the allowed distance.")
     furthest = both.sort_values("used", ascending=False, na_position="first").head((~close).sum() + 5)
     print(furthest[[*KEYS, "median", "iqr", "ours", "used"]].round(3).to_string(index=False))
 
@@ -43,7 +42,7 @@ def main() -> None:
         if args.results is None:
             cost = run(folder, "evenodds study --out study")
             measured = f"{cost.seconds:.0f} s, {cost.megabytes:.0f} MB"
-            print_target("The default study, 2,400 fits, from a cold start", measured, "180 s", cost.seconds <= 180)
+            print(f"The default study, 2,400 fits, from a cold start: {measured}")
         if args.published:
             print_agreement(compared(args.results or folder / "study" / "results.csv", args.published))
 

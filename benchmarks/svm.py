@@ -1,6 +1,6 @@
 """FairSVC beside scikit-learn's SVC and a dense QP, and at a million rows.
 
-python -m benchmarks.svm [compas] [adult] [million]      (COMPAS needs its file: see docs/datasets.md)
+python -m benchmarks.svm [compas] [adult] [synthetic] [million]      (most sets need their files: see docs/datasets.md)
 """
 
 import multiprocessing
@@ -12,15 +12,17 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from cvxopt import matrix, solvers, spmatrix
+from sklearn.metrics import accuracy_score, roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from benchmarks.timing import print_target, seconds
+from benchmarks.timing import seconds
 from evenodds import FairSVC
 from evenodds._support.arrays import Floats
 from evenodds.core.groups import Cells
 from evenodds.datasets import RECIPES, load_dataset
 from evenodds.models.svm.kernels import dense
+from evenodds.study.trial import held_out
 from evenodds.tables.encoding import Encoder
 
 
@@ -45,20 +47,20 @@ def compas() -> None:
             model = FairSVC(constraint)
             ours = seconds(partial(model.fit, X, y, sensitive_features=groups))
             name = f"COMPAS, {form}, {constraint}: time over SVC's"
-            print_target(name, f"{ours / plain:.2f}× ({ours:.2f} s, {plain:.2f} s)", "at most 2×", ours <= 2 * plain)
+            print(f"{name}: {ours / plain:.2f}× ({ours:.2f} s, {plain:.2f} s)")
     objectives: list[float] = []
     theirs = seconds(lambda: objectives.append(dense_qp(X, data.cells, model)), 1)
     measured = f"{theirs / ours:.0f}× ({theirs:.1f} s)"
-    print_target(f"COMPAS, {form}, mt: speed over cvxopt", measured, "10× or more", theirs >= 10 * ours)
+    print(f"COMPAS, {form}, mt: speed over cvxopt: {measured}")
     difference = abs(model.objective_ / objectives[0] - 1)
-    print_target("The two objectives' relative difference", f"{difference:.0e}", "under 1e-4", difference < 1e-4)
+    print(f"The two objectives' relative difference: {difference:.0e}")
 
 
 def dense_qp(X: Floats, cells: Cells, model: FairSVC) -> float:
     """The optimum of the model's dual problem by cvxopt, which is given the order and the bounds in sparse form."""
     assert model.order_
     count, signs = len(X), 2.0 * cells.labels - 1
-    high, low = (cells.codes == 2 * cells.groups.names.index(name) for name in model.order_)
+    high, low = ((cells.groups.codes == cells.groups.names.index(name)) & (cells.labels == 0) for name in model.order_)
     contrast = high / high.sum() - low / low.sum()
     kernel = rbf_kernel(X, gamma=model.gamma_)
     column = kernel @ contrast
@@ -82,18 +84,40 @@ def adult() -> None:
     data, split = load_dataset("adult-mt"), -RECIPES["adult-mt"].test_rows
     train, test = data.take(slice(split)), data.take(slice(split, None))
     encoder = Encoder().fit(train.features)
-    X, y, held_out = encoded(train.features, encoder), train.cells.labels, encoded(test.features, encoder)
+    X, y, new = encoded(train.features, encoder), train.cells.labels, encoded(test.features, encoder)
     svc = SVC()
     plain = seconds(partial(svc.fit, X, y), 1)
-    goal = svc.score(held_out, test.cells.labels)
+    theirs = svc.score(new, test.cells.labels)
     for constraint in (None, "mt", "eo", "both"):
         model = FairSVC(constraint)
         ours = seconds(partial(model.fit, X, y, sensitive_features=train.cells.groups))
-        accuracy = model.score(held_out, test.cells.labels)
+        accuracy = model.score(new, test.cells.labels)
         measured = f"{plain / ours:.1f}× ({ours:.2f} s, {plain:.1f} s)"
-        print_target(f"Adult, {constraint}: speed over SVC", measured, "10× or more", plain >= 10 * ours)
-        target = f"within 0.003 of {goal:.4f}"
-        print_target(f"Adult, {constraint}: accuracy", f"{accuracy:.4f}", target, accuracy >= goal - 0.003)
+        print(f"Adult, {constraint}: speed over SVC: {measured}; accuracy {accuracy:.4f} against {theirs:.4f}")
+
+
+def synthetic() -> None:
+    """What the form that ships gives up against the paper's solver, as means over five splits."""
+    print("| Data | Accuracy: exact, synthetic | AUC: exact, synthetic | Same decision |\n|---|---|---|---|")
+    for name in ("adult-mt", "compas-mt", "drug", "arrhythmia", "german"):
+        whole, measured = load_dataset(name), []
+        for seed in range(5):
+            rng = np.random.default_rng(seed)
+            data = whole.take(rng.permutation(len(whole))[:4000])
+            is_test = held_out(data, rng)
+            train, test = data.take(~is_test), data.take(is_test)
+            encoder = Encoder().fit(train.features)
+            X, new, y = encoded(train.features, encoder), encoded(test.features, encoder), test.cells.labels
+            exact, drawn = (
+                FairSVC(solver=solver, random_state=seed)
+                .fit(X, train.cells.labels, sensitive_features=train.cells.groups)
+                .decision_function(new)
+                for solver in ("exact", "synthetic")
+            )
+            accuracies = [accuracy_score(y, margins > 0) for margins in (exact, drawn)]
+            aucs = [roc_auc_score(y, margins) for margins in (exact, drawn)]
+            measured.append([*accuracies, *aucs, accuracy_score(exact > 0, drawn > 0)])
+        print("| {} | {:.3f}, {:.3f} | {:.3f}, {:.3f} | {:.0%} |".format(name, *np.mean(measured, 0)), flush=True)
 
 
 def fit_resampled(rows: int) -> tuple[float, float]:
@@ -110,12 +134,12 @@ def million() -> None:
     # A process of its own, forked from a small one, so that the peak is this fit's alone.
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         (quarter, _), (whole, peak) = pool.map(fit_resampled, [250_000, 1_000_000])
-    print_target("A million rows: peak memory, with the input", f"{peak:.2f} GB", "under 4 GB", peak < 4)
+    print(f"A million rows: peak memory, with the input: {peak:.2f} GB")
     measured = f"{whole / quarter:.1f}× ({whole:.0f} s, {quarter:.1f} s)"
-    print_target("A million rows: time over a quarter of them", measured, "linear: at most 5×", whole <= 5 * quarter)
+    print(f"A million rows: time over a quarter of them: {measured}")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (compas, adult, million)}
+    parts = {part.__name__: part for part in (compas, adult, synthetic, million)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -14,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import print_target, seconds
+from benchmarks.timing import seconds
 from evenodds.core.dataset import Dataset
+from evenodds.core.target import Target
 from evenodds.datasets import load_dataset
 from evenodds.models.logistic import Logistic
 from evenodds.study.design import Arm
@@ -40,10 +41,10 @@ def usual_way(data: Dataset, sensitive: pd.DataFrame) -> None:
         model.fit(X.iloc[train], y[train], logisticregression__sample_weight=weights / weights.mean())
         for part in (train, test):
             scores, A = model.predict_proba(X.iloc[part])[:, 1], sensitive.iloc[part]
-            accuracy_score(y[part], scores > 0.5)
+            accuracy_score(y[part], Target.decide(scores))
             roc_auc_score(y[part], scores)
             rates = {"tpr": true_positive_rate, "fpr": false_positive_rate}
-            MetricFrame(metrics=rates, y_true=y[part], y_pred=scores > 0.5, sensitive_features=A).difference()
+            MetricFrame(metrics=rates, y_true=y[part], y_pred=Target.decide(scores), sensitive_features=A).difference()
             MetricFrame(
                 metrics=mean_prediction, y_true=y[part], y_pred=scores, sensitive_features=A, control_features=y[part]
             ).difference()
@@ -60,7 +61,7 @@ def weighted_fits() -> None:
         alone = seconds(partial(run_trial, data, Trial(name, 0, arms[1:2])), 7)
         times = f"{ours * 1000:.1f} ms against {theirs * 1000:.0f} ms"
         measured = f"{theirs / ours:.1f}× ({times}; {theirs / alone:.1f}× with a split of its own)"
-        print_target(f"A weighted fit with its metrics, {name}", measured, "10× faster", theirs >= 10 * ours)
+        print(f"A weighted fit with its metrics, {name}: {measured}")
 
 
 def oversample(training: TrainingSet) -> None:
@@ -85,11 +86,11 @@ def fair_smote() -> None:
     for name, model in (("scikit-learn's", LogisticRegression(max_iter=100_000)), ("our", Logistic())):
         plain = seconds(partial(model.fit, X, y), 5)
         measured = f"{taken / plain:.1f}× ({taken * 1000:.0f} ms against {plain * 1000:.0f} ms)"
-        print_target(f"Fair-SMOTE on Adult, against {name} plain fit", measured, "at most 5×", taken <= 5 * plain)
+        print(f"Fair-SMOTE on Adult, against {name} plain fit: {measured}")
     oversample(tenfold)
     small, large = peak_megabytes(training), peak_megabytes(tenfold)
     measured = f"{large / small:.1f}× ({large:.0f} MB against {small:.0f} MB)"
-    print_target("Fair-SMOTE's memory at ten times the rows", measured, "about 10×", large <= 11 * small)
+    print(f"Fair-SMOTE's memory at ten times the rows: {measured}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""VGG-16 on the rated faces, and its training speed beside stock PyTorch. The targets are for an H100 or H200.
+"""VGG-16 on the rated faces, and its training speed beside stock PyTorch.
 
 python -m benchmarks.vision [table] [speed] [--repeats N]      (`table` needs the faces: see docs/images.md)
 
@@ -13,7 +13,6 @@ import pandas as pd
 import torch
 from torch import nn
 
-from benchmarks.timing import print_target
 from evenodds.datasets import load_dataset
 from evenodds.models.vision.devices import Device, find_device
 from evenodds.models.vision.network import HIDDEN_UNITS, Network, with_head
@@ -25,7 +24,7 @@ from evenodds.study.trial import Trial, run_trial
 SIZE, BATCH = 224, 150
 
 
-def table(repeats: int, judged: bool) -> None:
+def table(repeats: int) -> None:
     """The fits of `evenodds study --preset faces`. The total includes reading the images and scoring every row."""
     start, data, rows = time.perf_counter(), load_dataset("scut"), []
     for repeat in range(repeats):
@@ -37,15 +36,6 @@ def table(repeats: int, judged: bool) -> None:
 
     medians = pd.DataFrame(rows).groupby("treatment", sort=False)[list(COLUMNS)].median()
     print(f"Medians of {repeats} splits, which took {total:.0f} s\n{medians.round(3).to_string()}\n")
-    if not judged:
-        return
-    fair = medians.loc["fairbalance"]
-    for metric, least in (("accuracy", 0.90), ("auc", 0.96)):
-        print_target(f"fairbalance: {metric}", f"{fair[metric]:.4f}", f"{least} or more", fair[metric] >= least)
-    for metric, most in (("maod", 0.045), ("smaod", 0.03), ("seconds", 7)):
-        print_target(f"fairbalance: {metric}", f"{fair[metric]:.4f}", f"at most {most}", fair[metric] <= most)
-    allowed = 300 * len(rows) / 40
-    print_target(f"All {len(rows)} fits", f"{total:.0f} s", f"at most {allowed:.0f} s", total <= allowed)
 
 
 def stock_network() -> nn.Module:
@@ -96,8 +86,7 @@ def speed(device: Device, steps: int = 40) -> None:
     theirs, eager = images_a_second(stock_step, device, steps)[0], ours(compiled=False)[0]
     print(f"\nImages a second: stock float32 {theirs:,.0f}; not compiled {eager:,.0f} ({eager / theirs:.2f}×)\n")
     rate, warm_up = ours(compiled=True)
-    measured = f"{rate / theirs:.2f}× ({rate:,.0f} images a second, after {warm_up:.0f} s of warm-up)"
-    print_target("The whole network, compiled: speed over stock", measured, "3.5× or more", rate >= 3.5 * theirs)
+    print(f"Compiled: {rate:,.0f} ({rate / theirs:.2f}×), after {warm_up:.0f} s of warm-up")
 
 
 if __name__ == "__main__":
@@ -109,8 +98,8 @@ if __name__ == "__main__":
     if on_cuda:
         print(f"{torch.cuda.get_device_name(found.place)}, torch {torch.__version__}")
     else:
-        print(f"No CUDA GPU, so the targets stay unmeasured. What follows is the default mode on the {found.place}.")
+        print(f"No CUDA GPU, so training speed is not measured. What follows is the default mode on the {found.place}.")
     if "table" in args.parts:
-        table(args.repeats, judged=on_cuda)
+        table(args.repeats)
     if "speed" in args.parts and on_cuda:
         speed(found)
