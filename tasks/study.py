@@ -16,6 +16,7 @@ from evenodds.study.ledger import Ledger
 from evenodds.study.plan import WORKSPACE, Request
 from evenodds.study.running import Workers, complete
 from evenodds.study.subject import Subject
+from evenodds.study.trial import SmallGroups
 from evenodds.workspace import Workspace
 
 
@@ -23,13 +24,14 @@ def load(name: str, request: Request, scratch: Path) -> Subject:
     """A built-in data set, or the current workspace's, whose files go in `scratch`."""
     if name == WORKSPACE:
         data, image_stamp = _workspace_rows(request, scratch)
-        test_rows = 0
+        settings = Workspace.find().settings
+        test_rows, small = 0, SmallGroups(settings.validation.min_cell_rows, settings.policy.fewest_people)
     else:
         data, image_stamp = _built_in_rows(name, request)
-        test_rows = recipe(name).test_rows
+        test_rows, small = recipe(name).test_rows, SmallGroups()
     images = image_stamp is not None
     arms, repeats = request.arms_on(name, images), request.repeats_on(images, test_rows > 0)
-    return Subject(name, data, arms, repeats, request.seed, test_rows, image_stamp)
+    return Subject(name, data, arms, repeats, request.seed, test_rows, image_stamp, small)
 
 
 def _built_in_rows(name: str, request: Request) -> tuple[Dataset, str | None]:

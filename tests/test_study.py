@@ -296,3 +296,18 @@ def test_a_workspaces_training_rows_are_studied(tmp_path, monkeypatch):
     assert list(subject.data.features) == ["income", "hours", "job"]
     assert not (tmp_path / "data").exists()
     assert (run(tmp_path / "out", subject)[0].metrics["accuracy"] > 0.7).all()
+
+
+def test_a_stray_group_in_a_workspace_costs_no_result(tmp_path, monkeypatch):
+    from evenodds.tasks.study import load
+
+    table = applicants(1000)
+    table.loc[table.index[table["approved"] == "yes"][:4], "sex"] = "X"
+    table.to_csv(tmp_path / "loans.csv", index=False)
+    (tmp_path / "dvc.yaml").touch()
+    settings = "ingest: {source: loans.csv, label: approved, favorable: 'yes', sensitive: [sex]}"
+    (tmp_path / "params.yaml").write_text(settings)
+    monkeypatch.chdir(tmp_path)
+    results, _ = run(tmp_path / "out", load("workspace", Request(repeats=1), tmp_path))
+    assert "sex=X" in set(results.groups["group"])
+    assert results.metrics["eo_gap"].notna().all() and missing(results).empty

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from evenodds._support.fingerprints import files_fingerprint
 from evenodds.core.dataset import Dataset
 from evenodds.models.capabilities import Capabilities
 from evenodds.study.design import Arm
-from evenodds.study.trial import Trial, estimator_of, trial_fingerprint
+from evenodds.study.trial import SmallGroups, Trial, estimator_of, trial_fingerprint
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class Subject:
     seed: int = 0
     test_rows: int = 0
     image_stamp: str | None = None  # for a set of images, text that changes when one of them does
+    small_groups: SmallGroups = field(default_factory=SmallGroups)
 
     def key(self, arm: Arm, repeat: int) -> str:
         """Changes with anything that could change the result: rows, split, settings or code."""
@@ -40,7 +41,7 @@ class Subject:
             for batch in batches:
                 left = tuple(arm for arm in batch if self.key(arm, repeat) not in finished)
                 if left:
-                    yield Trial(self.name, repeat, left, self.seed, self.test_rows)
+                    yield Trial(self.name, repeat, left, self.seed, self.test_rows, self.small_groups)
 
     @cached_property
     def _keys(self) -> dict[str, str]:
@@ -48,7 +49,7 @@ class Subject:
         values = pd.util.hash_pandas_object(features if self.image_stamp is None else features.index)
         rows = hashlib.sha256(values.to_numpy().tobytes() + cells.codes.tobytes())
         layout = [*features.columns, *features.dtypes, *cells.groups.names]
-        shared = [rows.hexdigest(), layout, self.image_stamp, self.seed, self.test_rows]
+        shared = [rows.hexdigest(), layout, self.image_stamp, self.seed, self.test_rows, self.small_groups]
         keys = {}
         for arm in self.arms:
             model_file = Path(inspect.getfile(type(estimator_of(arm))))

@@ -61,8 +61,10 @@ def group_sizes(groups: pd.DataFrame) -> pd.DataFrame:
 def missing(results: StudyResults) -> pd.DataFrame:
     """The fits that have no result, or no value for a gap, and why."""
     lost = [results.metrics.query("split == 'test' and missing != ''")]
+    test = results.metrics.query("split == 'test'")
+    without_gap = test.loc[test["eo_gap"].isna(), ["dataset", "treatment", "repeat", "split"]]
     for label in ("negative", "positive"):
-        empty = results.groups.query(f"split == 'test' and {label}s == 0")
+        empty = results.groups.query(f"{label}s == 0").merge(without_gap)
         reasons = [
             f"The group {group!r} has no {label} test row, so the gaps that need one have no value. "
             "Merge it with another group, or add rows."

@@ -3,19 +3,20 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from evenodds._support.arrays import Bools, Matrix
+from evenodds._support.arrays import Bools, Floats, Matrix
 from evenodds._support.fingerprints import code_fingerprint
 from evenodds.auditing.metrics import measure
 from evenodds.auditing.outcomes import Outcomes
 from evenodds.core.dataset import Dataset
 from evenodds.core.folds import NEVER, Folds
+from evenodds.core.groups import Cells
 from evenodds.errors import InputError
 from evenodds.models import make_model
 from evenodds.models.capabilities import Capabilities, Form
@@ -32,12 +33,21 @@ Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
+class SmallGroups:
+    """A workspace's limits. The papers' data sets have none."""
+
+    min_cell_rows: int = 0  # a group with fewer training rows of a label is pooled for treatments
+    fewest_people: int = 0  # a rate with fewer people behind it is left out of the gaps
+
+
+@dataclass(frozen=True)
 class Trial:
     dataset: str
     repeat: int
     arms: tuple[Arm, ...]
     seed: int = 0
     test_rows: int = 0  # a fixed test set of this many last rows, in place of a random one
+    small_groups: SmallGroups = field(default_factory=SmallGroups)
 
 
 def trial_fingerprint() -> str:
@@ -59,7 +69,8 @@ def run_trial(data: Dataset, trial: Trial) -> list[Record]:
     rng = np.random.default_rng([trial.seed, trial.repeat])
     in_last_rows = np.arange(len(data)) >= len(data) - trial.test_rows
     is_test = in_last_rows if trial.test_rows else held_out(data, rng)
-    split = _Split(TrainingSet(data.take(~is_test), int(rng.integers(2**31))), data.take(is_test))
+    training = TrainingSet(data.take(~is_test), int(rng.integers(2**31)), trial.small_groups.min_cell_rows)
+    split = _Split(training, data.take(is_test), trial.small_groups.fewest_people)
     records: list[Record] = []
     for arm in trial.arms:
         try:
@@ -83,8 +94,8 @@ _thread_pools: Callable[[], ThreadpoolController] = cache(ThreadpoolController)
 class _Split:
     """Encodes and treats its rows once for all arms, yet charges every arm the time of the treatments it uses."""
 
-    def __init__(self, training: TrainingSet, test: Dataset) -> None:
-        self.training, self.test = training, test
+    def __init__(self, training: TrainingSet, test: Dataset, fewest_people: int) -> None:
+        self.training, self.test, self.fewest_people = training, test, fewest_people
         self._matrices: dict[Form, tuple[Matrix, Matrix]] = {}
         self._seconds: dict[str, float] = {}
 
@@ -100,8 +111,8 @@ class _Split:
         chosen = getattr(model.estimator_, "best_params_", None)  # scikit-learn's name, in any search
         if chosen:
             record["chosen"] = json.dumps(chosen, default=float)
-        record["train"] = _measured(Outcomes.scored(self.training.data.cells, model.scores_of(train)))
-        record["test"] = _measured(Outcomes.scored(self.test.cells, model.scores_of(test)))
+        record["train"] = _measured(self.training.data.cells, model.scores_of(train), self.fewest_people)
+        record["test"] = _measured(self.test.cells, model.scores_of(test), self.fewest_people)
         return record
 
     def _encoded(self, form: Form) -> tuple[Matrix, Matrix]:
@@ -125,8 +136,8 @@ class _Split:
         return sum(self._seconds[chain] for chain in chains)
 
 
-def _measured(outcomes: Outcomes) -> dict[str, Any]:
-    cells = outcomes.cells
+def _measured(cells: Cells, scores: Floats, fewest_people: int) -> dict[str, Any]:
+    outcomes = replace(Outcomes.scored(cells, scores), fewest_people=fewest_people)
     per_group = zip(cells.groups.names, cells.counts.tolist(), outcomes.rates.tolist(), strict=True)
     return {
         "metrics": {name: round(value, _DECIMALS) for name, value in measure(outcomes).items()},
