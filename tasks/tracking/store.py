@@ -7,31 +7,25 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import mlflow
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
-from evenodds._support.files import replacing
-from evenodds.errors import DISK_FULL, InputError, PassingError
-from evenodds.workspace import DATABASE, link_database
+from evenodds._support.outages import is_outage
+from evenodds.errors import DISK_FULL, EvenoddsError, InputError, PassingError
+from evenodds.tasks.tracking.database import ARTIFACTS, local_uri
+from evenodds.workspace import Workspace
 
 # Tags that evenodds puts on runs and model versions carry this version of their layout.
 FORMAT = "1"
 
-_ARTIFACTS = "/mlruns/artifacts/"
-_PATH_COLUMNS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
+_LONGEST_KEY = 200  # MLflow's limit is 250, and callers add prefixes
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,7 @@ class Store:
         """The id of the workspace's experiment, which is created if it is new."""
         name = self.name + suffix
         if (found := self.client.get_experiment_by_name(name)) is None:
-            location = None if self.local_root is None else self.local_root.as_uri() + _ARTIFACTS + quote(name)
+            location = None if self.local_root is None else self.local_root.as_uri() + ARTIFACTS + quote(name)
             tags = {"mlflow.experimentKind": "custom_model_development"}
             return str(self.client.create_experiment(name, location, tags))
         if found.lifecycle_stage == "deleted":
@@ -102,58 +96,45 @@ def safe_key(name: str) -> str:
     """A name that MLflow accepts for a metric or parameter. One such as `age<=25` would lose its whole batch."""
     spelt = name.replace("<=", " le ").replace(">=", " ge ").replace("<", " lt ").replace(">", " gt ")
     plain = " ".join(re.sub(r"[^\w.\- ]|\.\.+", " ", spelt).split()).strip(".")
+    if plain == name and len(name) <= _LONGEST_KEY:
+        return name
     # Two names that differ only in what was dropped must stay apart.
-    return plain if plain == name else f"{plain[:200]} {hashlib.sha256(name.encode()).hexdigest()[:4]}".strip()
+    return f"{plain[:_LONGEST_KEY]} {hashlib.sha256(name.encode()).hexdigest()[:4]}".strip()
+
+
+def prepare(root: Path) -> None:
+    """Make the workspace's own database ahead of its first use, since that takes seconds."""
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        local_uri(root.resolve())
 
 
 @contextmanager
 def connect(root: Path, name: str) -> Iterator[Store]:
     """The store, with MLflow's own errors turned into messages."""
     remote = os.environ.get("MLFLOW_TRACKING_URI")
+    if (root / "dvc.yaml").exists():  # and not a study's folder
+        Workspace(root).make_rows_private()
     try:
         uri = remote or local_uri(root.resolve())
         # Loading a `models:/` address reads the global setting, and setting it writes to the environment.
         mlflow.set_tracking_uri(uri)
         yield Store(MlflowClient(uri), name, None if remote else root.resolve())
-    except (MlflowException, sqlite3.OperationalError) as error:
-        if "disk is full" in str(error):  # SQLite's words
-            raise PassingError(DISK_FULL) from None
-        reason = str(error).splitlines()[0]
-        if password := urlsplit(remote or "").password:
-            reason = reason.replace(password, "***")
-        refused = isinstance(error, MlflowException) and error.get_http_status_code() in (400, 401, 403, 404)
-        raise (InputError if refused else PassingError)(f"MLflow could not be used: {reason[:400]}") from None
+    except Exception as error:
+        # An artifact store's errors come from its own library, such as botocore.
+        if isinstance(error, MlflowException | sqlite3.OperationalError) or is_outage(error):
+            raise _translated(error, remote or "") from None
+        raise
     finally:
         if not remote:
             mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
 
 
-def local_uri(root: Path) -> str:
-    """The address of the workspace's own database, which is made if it is missing."""
-    database = root / DATABASE
-    with FileLock(database.with_suffix(".lock")):
-        if not database.exists():
-            _create(database)
-        link_database(root)
-        _follow_move(database, root)
-    return f"sqlite:///{quote(str(database))}"
-
-
-def _create(database: Path) -> None:
-    """Build the tables aside: a database killed halfway through its migrations could never be opened again."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    with replacing(database) as draft:
-        artifacts = database.parent.parent.as_uri() + _ARTIFACTS
-        SqlAlchemyStore(f"sqlite:///{quote(str(draft))}", artifacts).engine.dispose()
-
-
-def _follow_move(database: Path, root: Path) -> None:
-    """MLflow records absolute paths. Point them here, so that a moved or copied workspace uses its own files."""
-    here = {"root": root.as_uri(), "mark": _ARTIFACTS}
-    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        for table, column in _PATH_COLUMNS.items():
-            moved = f"instr({column}, :mark) > 0 AND instr({column}, :root || :mark) != 1"
-            if connection.execute(f"SELECT 1 FROM {table} WHERE {moved} LIMIT 1", here).fetchone():
-                tail = f"substr({column}, instr({column}, :mark))"
-                connection.execute(f"UPDATE {table} SET {column} = :root || {tail} WHERE {moved}", here)
+def _translated(error: Exception, address: str) -> EvenoddsError:
+    if "disk is full" in str(error):  # SQLite's words
+        return PassingError(DISK_FULL)
+    reason = str(error).partition("\n")[0]
+    if password := urlsplit(address).password:
+        reason = reason.replace(password, "***")
+    message = f"MLflow could not be used: {reason[:400]}"
+    refused = isinstance(error, MlflowException) and error.get_http_status_code() in (400, 401, 403, 404)
+    return InputError(message) if refused else PassingError(message)
