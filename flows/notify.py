@@ -12,7 +12,7 @@ from evenodds.workspace import Workspace
 
 def notification_block(slug: str) -> Block:
     try:
-        block = Block.load(slug, _sync=True)  # type: ignore[call-arg]
+        block = Block.load(slug)
     except ValueError as error:
         raise InputError(f"promote.notify: Prefect has no block {slug!r}. Write it as type/name. {error}") from None
     if not isinstance(block, Block) or not hasattr(block, "notify"):

@@ -1,7 +1,7 @@
 """The `retrain` flow: each DVC stage as its own task, then promotion."""
 
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import Any
 
@@ -10,17 +10,18 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.states import Cancelled, Completed
 
+from evenodds._support.terminal import as_text, text_only
 from evenodds.errors import BusyError, explained
 from evenodds.flows.notify import notify
 from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
 from evenodds.tasks.rendering.summary import code_block, markdown_summary, terminal_summary
 from evenodds.tasks.versioning.locks import whole_run
 from evenodds.tasks.versioning.pipeline import Pipeline
+from evenodds.tasks.versioning.repository import has_remote, push
 from evenodds.tasks.versioning.stages import record_failure
 from evenodds.workspace import Workspace
 
 HELD_BACK, SKIPPED = "HeldBack", "Skipped"
-_FOR_PROMOTION = ("evenodds.tasks.promote", "mlflow.store.tracking.sqlalchemy_store", "evenodds.training.classifier")
 
 
 @flow(name="retrain")
@@ -31,11 +32,11 @@ def retrain(root: str = ".", ignore_champion: bool = False, attended: bool = Fal
     """
     workspace = Workspace.find(root)
     try:
-        with whole_run(workspace):
+        with whole_run(workspace), text_only():  # a scheduled run is not under the command line's care
             record = _run(workspace, ignore_champion, ATTENDED if attended else UNATTENDED)
     except BusyError as error:
         return Cancelled(name=SKIPPED, message=str(error))
-    print(terminal_summary(record), flush=True)
+    print(as_text(terminal_summary(record)), flush=True)
     create_markdown_artifact(markdown_summary(record), key="retrain-summary")
     if record["passed"]:
         return Completed(message=record["headline"])
@@ -47,26 +48,33 @@ def _run(workspace: Workspace, ignore_champion: bool, delays: tuple[float, ...])
     step = "settings"
     try:
         pipeline = Pipeline(workspace)
-        # The stages run in processes of their own, so MLflow and scikit-learn can load here meanwhile.
-        loading = threading.Thread(target=lambda: [import_module(name) for name in _FOR_PROMOTION])
-        for step in pipeline.stages():
-            if step == "evaluate":  # from here on they leave a core free
-                loading.start()
-            print(step, flush=True)
-            start = time.perf_counter()
-            worked = retried(step, Pipeline.reproduce, delays)(pipeline, step)
-            print(f"  done in {time.perf_counter() - start:.1f} s" if worked else "  up to date", flush=True)
-        if loading.is_alive():
-            loading.join()
-        if pipeline.has_remote():
-            retried(step := "push", Pipeline.push, delays)(pipeline)
-        return retried(step := "promote", _promote, delays)(pipeline, ignore_champion)
+        with ThreadPoolExecutor(1) as background:
+            for step in pipeline.stages():
+                if step == "validate":  # which leaves a core free
+                    background.submit(_prepare_promotion, workspace)
+                print(step, flush=True)
+                start = time.perf_counter()
+                worked = retried(step, Pipeline.reproduce, delays)(pipeline, step)
+                print(f"  done in {time.perf_counter() - start:.1f} s" if worked else "  up to date", flush=True)
+        if has_remote(workspace.root):
+            step = "push"
+            retried(step, push, delays)(workspace.root)
+        step = "promote"
+        return retried(step, _promote, delays)(pipeline, ignore_champion)
     except Exception as error:
         failure = explained(error) or error
         record_failure(workspace, step, failure)
         create_markdown_artifact(f"### Failed at {step}\n\n{code_block(str(failure))}", key="retrain-summary")
         notify(workspace, f"Failed at {step}.", str(failure))
         raise
+
+
+def _prepare_promotion(workspace: Workspace) -> None:
+    """Its slow start, done while the stages run. If this fails, the step that needs it tries again and says why."""
+    from evenodds.tasks.tracking.store import prepare
+
+    prepare(workspace.home)
+    import_module("evenodds.tasks.promote")
 
 
 def _promote(pipeline: Pipeline, ignore_champion: bool) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Tasks that are tried again after a passing fault, and only then."""
 
+import os
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -7,7 +8,7 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 
-from evenodds.errors import PassingError, explained
+from evenodds.errors import InputError, PassingError, explained
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,6 +19,7 @@ ATTENDED = (1.0, 3.0)
 
 
 def retried(name: str, step: Callable[P, R], delays: tuple[float, ...]) -> Task[P, R]:
+    delays = _chosen_delays() or delays
     return task(
         name=name,
         task_run_name=name,
@@ -28,8 +30,17 @@ def retried(name: str, step: Callable[P, R], delays: tuple[float, ...]) -> Task[
     )(step)
 
 
+def _chosen_delays() -> tuple[float, ...]:
+    text = os.environ.get("EVENODDS_RETRY_SECONDS", "")
+    try:
+        return tuple(float(seconds) for seconds in text.split(",")) if text else ()
+    except ValueError:
+        raise InputError(f"EVENODDS_RETRY_SECONDS is {text!r}. Give the waits in seconds, such as 10,60,300.") from None
+
+
 def _is_passing(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
-    error = state.data
-    if passing := isinstance(error, BaseException) and isinstance(failure := explained(error), PassingError):
-        print(f"  trying again: {failure}", flush=True)
-    return passing
+    failure = explained(state.data) if isinstance(state.data, BaseException) else None
+    if not isinstance(failure, PassingError):
+        return False
+    print(f"  trying again: {failure}", flush=True)
+    return True

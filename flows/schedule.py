@@ -1,5 +1,6 @@
 """Serves a workspace's flows on a cron schedule."""
 
+import asyncio
 import hashlib
 import os
 import socket
@@ -7,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from evenodds.errors import InputError
 from evenodds.flows.server import prefect_server
+from evenodds.sources.location import Location
 from evenodds.workspace import Workspace
 
 if TYPE_CHECKING:
     from prefect.schedules import Schedule
+
+_CRON_FIELDS = 5
 
 
 def schedule(
@@ -18,7 +22,8 @@ def schedule(
 ) -> None:
     """Run until interrupted. Each run is a process of its own, and reads params.yaml and the source afresh."""
     settings, root = workspace.settings, str(workspace.root)
-    settings.policy  # noqa: B018  (a mistake in it should not wait for the first run)
+    workspace.check_settings()  # a mistake in them should not wait for the first run
+    Location(monitored or "")  # refuses a secret, which Prefect would store
     if monitor_cron and not monitored:
         raise InputError("--monitor-cron needs --monitor FILE.")
     when, when_monitoring = _cron(cron, timezone), _cron(monitor_cron or cron, timezone)
@@ -42,9 +47,9 @@ def schedule(
             flow.to_deployment(name, schedule=times, parameters=parameters, entrypoint_type=EntrypointType.MODULE_PATH)
             for flow, times, parameters in plans
         ]
-        print(
-            f"Retraining on {cron!r} ({timezone}). Prefect's UI: {url.removesuffix('/api')}. Ctrl-C stops.", flush=True
-        )
+        for flow, times, _ in plans:
+            print(f"{flow.name} runs next at {', '.join(next_times(times))} ({timezone}).")
+        print(f"Prefect's UI: {url.removesuffix('/api')}. Ctrl-C stops.", flush=True)
         # The workspace's lock prevents overlap. A Prefect limit would stay taken for minutes after a killed run.
         serve(*deployments, print_starting_message=False)
 
@@ -56,9 +61,24 @@ def _cron(expression: str, timezone: str) -> "Schedule":
 
     if timezone not in available_timezones():
         raise InputError(f"Unknown time zone {timezone!r}. Give a name such as UTC or Europe/Berlin.")
+    way_out = "Give minute, hour, day, month and weekday: '0 2 * * *'."
+    if len(expression.split()) > _CRON_FIELDS:  # some schedulers put seconds first, and Prefect takes them last
+        raise InputError(f"{expression!r} has more than {_CRON_FIELDS} fields. {way_out}")
     try:
-        return Cron(expression, timezone=timezone)
+        times = Cron(expression, timezone=timezone)
     except ValueError:
-        raise InputError(
-            f"{expression!r} is not a cron expression. Give minute, hour, day, month and weekday: '0 2 * * *'."
-        ) from None
+        raise InputError(f"{expression!r} is not a cron expression. {way_out}") from None
+    if not next_times(times):
+        raise InputError(f"{expression!r} names a day that never comes. {way_out}")
+    return times
+
+
+def next_times(times: "Schedule") -> list[str]:
+    """The next three, as Prefect's own scheduler works them out."""
+    from prefect.server.schemas.schedules import CronSchedule
+
+    try:
+        dates = asyncio.run(CronSchedule(cron=str(times.cron), timezone=times.timezone).get_dates(n=3))
+    except ValueError:  # it found none
+        return []
+    return [date.strftime("%a %Y-%m-%d %H:%M") for date in dates]

@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
 from filelock import FileLock
 
 from evenodds._support.sockets import listen
 from evenodds.errors import InputError, PassingError
+from evenodds.flows.local_server import send_pending_records
 
 
 @contextmanager
@@ -58,9 +59,9 @@ def _local_server(port: int | None) -> Iterator[str]:
                 )
             stack.callback(server.communicate)
             stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
-            import_module("prefect.flow_engine")
+            import_module("prefect.flow_engine")  # meanwhile
             _wait_for("The local Prefect server", 180)
-        stack.callback(_send_pending_records)
+        stack.callback(send_pending_records)
         yield url
 
 
@@ -70,12 +71,3 @@ def _wait_for(subject: str, seconds: float) -> None:
     with get_client(sync_client=True, httpx_settings={"timeout": seconds}) as client:
         if error := client.api_healthcheck():
             raise PassingError(f"{subject} does not answer: {error}")
-
-
-def _send_pending_records() -> None:
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    with suppress(TimeoutError):
-        APILogWorker.drain_all(timeout=10)
-        EventsWorker.drain_all(timeout=10)

@@ -3,14 +3,14 @@
 This stage runs on every `dvc repro`, so it imports nothing heavy.
 """
 
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
 from evenodds._support.files import write_json
 from evenodds._support.fingerprints import code_fingerprint, files_fingerprint
+from evenodds._support.own_code import with_imports
 from evenodds.ingest.stamp import source_stamp
-from evenodds.models import model_path
+from evenodds.models import input_files, model_path
 from evenodds.workspace import STAGES, TEMPLATES, Workspace
 
 
@@ -18,13 +18,15 @@ def run(workspace: Workspace) -> None:
     settings = workspace.settings
     candidates = settings.candidates.values()
     own_models = [own_module(workspace, candidate.model) for candidate in candidates]
+    named = {name for candidate in candidates for name in input_files(candidate.model, candidate.options)}
+    model_inputs = sorted(workspace.root / Path(name).expanduser() for name in named)
     inputs: dict[str, dict[str, object]] = {
         "ingest": {"source": source_stamp(settings.ingest, workspace.home, workspace.scratch)},
         "weight": {"treatments": sorted({candidate.treatment for candidate in candidates})},
         "train": {
             "scikit-learn": metadata.version("scikit-learn"),
-            "own models": files_fingerprint(path for path in own_models if path),
-            "files in options": files_fingerprint(_files_in_options(workspace)),
+            "own models": files_fingerprint(file for path in own_models if path for file in with_imports(path)),
+            "files that models read": files_fingerprint(path for path in model_inputs if path.is_file()),
         },
         "report": {"templates": files_fingerprint(sorted(TEMPLATES.glob("report*")))},
     }
@@ -38,15 +40,3 @@ def own_module(workspace: Workspace, model: str) -> Path | None:
     """The file or package in the workspace that defines a model given by import path."""
     top = model_path(model).partition(":")[0].partition(".")[0]
     return next((path for path in (workspace.root / f"{top}.py", workspace.root / top) if path.exists()), None)
-
-
-def _files_in_options(workspace: Workspace) -> list[Path]:
-    """The files that the models' options name, such as pretrained weights."""
-    files = set()
-    for candidate in workspace.settings.candidates.values():
-        for value in candidate.options.values():
-            with suppress(OSError, RuntimeError):  # text that cannot be a path
-                path = workspace.root / Path(str(value)).expanduser()
-                if path.is_file():
-                    files.add(path)
-    return sorted(files)

@@ -35,5 +35,7 @@ def explained(error: BaseException) -> EvenoddsError | None:
     if isinstance(error, OSError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return PassingError(f"{DISK_FULL} ({error})")
-        return (PassingError if isinstance(error, ConnectionError | TimeoutError) else InputError)(str(error))
+        if isinstance(error, ConnectionError | TimeoutError):
+            return PassingError(str(error))
+        return InputError(str(error))
     return None

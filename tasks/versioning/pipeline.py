@@ -1,17 +1,23 @@
 """Drives DVC from a flow: the stages of dvc.yaml, one at a time."""
 
-import logging
 import os
+import re
+import signal
 import sys
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+import psutil
 
 from evenodds._support.files import read_json
-from evenodds.errors import DISK_FULL, EvenoddsError, InputError, PassingError, explained
+from evenodds.errors import DISK_FULL, EvenoddsError, InputError, PassingError
+from evenodds.tasks.versioning import repository
+from evenodds.tasks.versioning.outputs import refuse_users_files
+from evenodds.tasks.versioning.repository import StageFailedError
+from evenodds.tasks.versioning.repository import open_dvc as open_dvc
 from evenodds.tasks.versioning.stages import FLOW_VARIABLE, failure_file, settings_hash
-from evenodds.workspace import Workspace
+from evenodds.workspace import STAGES, Workspace
 
 
 class Pipeline:
@@ -20,87 +26,73 @@ class Pipeline:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.settings_hash = settings_hash(workspace)
-        workspace.settings.policy  # noqa: B018  (checked before DVC reads them, and fixed from here on)
+        workspace.check_settings()  # before DVC reads them. They are fixed from here on
 
     def stages(self) -> list[str]:
         """Their names, each after those that it depends on."""
-        from dvc.repo.reproduce import plan_repro
-
         self._clear_wreckage()
-        with open_dvc(self.workspace.root) as repo:
-            listed = repo.stage.collect(str(self.workspace.root / "dvc.yaml"))
-            return [stage.name for stage in plan_repro(repo.index.graph, listed)]
+        repository.follow_git(self.workspace.root)
+        return repository.stage_order(self.workspace.root)
 
     def reproduce(self, stage: str) -> bool:
         """Bring one stage up to date, and say whether that took any work."""
         self._clear_wreckage()
+        if stage in STAGES:
+            refuse_users_files(self.workspace, [stage])
+        try:
+            return self._reproduce_until_interrupted(stage)
+        except StageFailedError as error:
+            raise self._cause_of(error) from None
+        finally:
+            self.workspace.make_rows_private()  # DVC restores files with the usual permissions
+
+    def _reproduce_until_interrupted(self, stage: str) -> bool:
+        root = self.workspace.root
         # The stage's command must find this evenodds, whether or not its environment is activated.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-        environment = {"PATH": path, FLOW_VARIABLE: self.settings_hash, "DVC_ROOT": str(self.workspace.root)}
-        with open_dvc(self.workspace.root) as repo:
-            return bool(
-                repo.reproduce(f"{self.workspace.root / 'dvc.yaml'}:{stage}", single_item=True, run_env=environment)
-            )
+        environment = {"PATH": path, FLOW_VARIABLE: self.settings_hash, "DVC_ROOT": str(root)}
+        # In the main thread DVC would ignore Ctrl-C for as long as the command runs.
+        with ThreadPoolExecutor(1) as thread:
+            work = thread.submit(repository.reproduce, root, stage, environment)
+            try:
+                return work.result()
+            finally:
+                while not work.done():
+                    _end_stage_processes()
+                    wait([work], timeout=0.2)
 
-    def has_remote(self) -> bool:
-        with open_dvc(self.workspace.root) as repo:
-            return bool(repo.config["core"].get("remote"))
-
-    def push(self) -> None:
-        """Send the outputs to DVC's remote, so that colleagues can rebuild any champion from its data."""
-        with open_dvc(self.workspace.root) as repo:
-            repo.push([str(self.workspace.root / "dvc.yaml")])
+    def _cause_of(self, error: StageFailedError) -> BaseException:
+        if error.ended_by(signal.SIGINT, signal.SIGTERM):  # someone wants the run to stop
+            return KeyboardInterrupt()
+        file = failure_file(self.workspace)
+        message = read_json(file) if file.exists() else None
+        if error.code == InputError.exit_code:
+            return InputError(message or str(error))
+        if error.code == PassingError.exit_code:
+            return PassingError(message or DISK_FULL)  # there was no room for the message either
+        if error.ended_by(*signal.Signals):  # as by the system's memory limit: it may get through next time
+            return PassingError(str(error))
+        return EvenoddsError(message or str(error))
 
     def _clear_wreckage(self) -> None:
-        """DVC rewrites these files in place, so a kill or a full disk can cut them short. Both can be made again."""
-        from dvc.dvcfile import Lockfile
-        from dvc.utils.serialize import load_yaml
-
-        root = self.workspace.root
+        """DVC rewrites its files in place, so a kill or a full disk can cut them short. It can make them again."""
         failure_file(self.workspace).unlink(missing_ok=True)
-        (root / ".dvc" / "tmp" / "rwlock").unlink(missing_ok=True)
-        try:
-            if (root / "dvc.lock").exists():
-                Lockfile.SCHEMA(load_yaml(str(root / "dvc.lock")))
-        except Exception:
-            (root / "dvc.lock").unlink()
+        repository.forget_killed_runs(self.workspace.root)
+        lock = self.workspace.root / "dvc.lock"
+        if not lock.exists():
+            return
+        if re.search(rb"^(<{7}|={7}|>{7})", lock.read_bytes(), re.MULTILINE):
+            raise InputError(
+                "dvc.lock has a merge conflict. Keep either side (git checkout --ours dvc.lock), and run again."
+            )
+        if not repository.is_sound_lock(lock):
+            kept = self.workspace.scratch / "dvc.lock.damaged"
+            lock.replace(kept)
+            print(f"dvc.lock could not be read, so DVC will write a new one. The old one is {kept}.", file=sys.stderr)
 
 
-@contextmanager
-def open_dvc(root: Path) -> Iterator[Any]:
-    """The DVC repository, quiet, with its errors turned into evenodds' own."""
-    from dvc.exceptions import DvcException
-    from dvc.repo import Repo
-
-    logging.getLogger("dvc").setLevel(logging.CRITICAL)
-    try:
-        with chdir(root), Repo(str(root)) as repo:  # DVC reads paths from the working folder
-            yield repo
-    except DvcException as error:
-        raise _translated(error, Workspace(root)) from None
-
-
-def _translated(error: BaseException, workspace: Workspace) -> EvenoddsError:
-    from dvc.exceptions import FileTransferError
-    from dvc.lock import LockError
-    from dvc.stage.exceptions import StageCmdFailedError
-
-    causes = [error]
-    while causes[-1].__cause__ is not None:
-        causes.append(causes[-1].__cause__)
-    for cause in causes:
-        if isinstance(cause, StageCmdFailedError):
-            code = int(str(cause).rpartition(" ")[2])
-            file = failure_file(workspace)
-            if code == PassingError.exit_code and not file.exists():  # there was no room for the message either
-                return PassingError(DISK_FULL)
-            message = read_json(file) if file.exists() else f"{error}: its process ended with code {code}."
-            if code == InputError.exit_code:
-                return InputError(message)
-            # A stage that was killed, by the system's memory limit for one, may get through next time.
-            return (PassingError if code == PassingError.exit_code or not 0 <= code <= 128 else EvenoddsError)(message)
-        if isinstance(cause, LockError | FileTransferError):
-            return PassingError(f"DVC: {cause}")
-        if isinstance(failure := explained(cause), PassingError):
-            return failure
-    return InputError("DVC: " + ": ".join(filter(None, map(str, causes))))
+def _end_stage_processes() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if FLOW_VARIABLE in child.environ():
+                child.terminate()

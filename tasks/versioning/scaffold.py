@@ -1,46 +1,48 @@
 """Lays out a new workspace."""
 
 import io
-import logging
 import shutil
 import textwrap
 from pathlib import Path
 
 from pydantic import BaseModel
 from ruamel.yaml import YAML
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
-import evenodds
 from evenodds.config import Settings, SettingsSection
-from evenodds.workspace import link_database
+from evenodds.tasks.versioning.outputs import refuse_users_files
+from evenodds.tasks.versioning.repository import start_dvc
+from evenodds.workspace import STAGES_WITH_ROWS, TEMPLATES, Workspace, link_database
 
-TEMPLATES = Path(evenodds.__file__).parent / "templates"
-
-# DVC finds the outputs below data/ already ignored, and so leaves these files alone.
+# Each pattern names only what evenodds writes, so that none of the user's files is hidden from git.
 IGNORES = {
-    ".gitignore": [
-        "/.evenodds/",
-        "/dvc_plots/",
-        "/study/",
-        "/reports/report.html",
-        "/reports/gate.json",
-        "/reports/monitor.json",
-    ],
-    "data/.gitignore": ["*", "!.gitignore"],
-    "mlruns/.gitignore": ["*", "!.gitignore"],
+    ".gitignore": ["/.evenodds/", "/reports/report.html", "/reports/gate.json", "/reports/monitor.json"],
+    # DVC finds its outputs already ignored, and so leaves this file alone.
+    "data/.gitignore": ["/probe/", *(f"/{stage}" for stage in STAGES_WITH_ROWS), "/.*.draft/"],
+    "mlruns/.gitignore": ["/artifacts/", "/mlflow.db*", "/mlflow.lock"],
+    # Outside git DVC writes no ignore file, and a later `git init` would then commit the data's cache.
+    ".dvc/.gitignore": ["/config.local", "/tmp", "/cache"],
     ".dvcignore": ["/.venv", "/.evenodds", "/mlruns", "/mlflow.db"],
 }
+# Where `dvc plots show` and `evenodds study` write by default.
+_IGNORED_UNLESS_THE_USERS = ("dvc_plots", "study")
 
 
 def create_workspace(root: Path, settings: Settings) -> None:
-    """Write params.yaml, dvc.yaml and prefect.yaml, and set up DVC, inside a git repository or outside one."""
+    """Write params.yaml, dvc.yaml and prefect.yaml, and set up DVC. The user's files are only ever added to."""
+    refuse_users_files(Workspace(root))
     root.mkdir(parents=True, exist_ok=True)
-    _start_dvc(root)
+    start_dvc(root)
     for name in ("dvc.yaml", "prefect.yaml"):
         if not (root / name).exists():
             shutil.copyfile(TEMPLATES / name, root / name)
     for name, patterns in IGNORES.items():
         _ignore(root / name, patterns)
+    _ignore(root / ".gitignore", [f"/{name}/" for name in _IGNORED_UNLESS_THE_USERS if not (root / name).exists()])
     link_database(root)
+    Workspace(root).make_rows_private()
     (root / "params.yaml").write_text(render_settings(settings), encoding="utf-8")
 
 
@@ -67,34 +69,28 @@ def _yaml(value: object) -> str:
     yaml, stream = YAML(), io.StringIO()
     yaml.width = 10_000
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(value, stream)
+    yaml.dump(_quoted(value), stream)
     return stream.getvalue()
 
 
-def _start_dvc(root: Path) -> None:
-    from dvc.repo import Repo
-
-    logging.getLogger("dvc").setLevel(logging.WARNING)
-    if not (root / ".dvc").is_dir():
-        git_root = next(
-            (folder for folder in (root.resolve(), *root.resolve().parents) if (folder / ".git").exists()), None
-        )
-        in_git = git_root is not None and not _ignored_by_git(git_root, root / ".dvc")
-        Repo.init(str(root), no_scm=not in_git, subdir=in_git and git_root != root.resolve()).close()
-    with Repo(str(root)) as repo, repo.config.edit() as config:
-        config["core"].update(analytics=False, check_update=False)
-    # Outside git DVC writes no ignore file, and a later `git init` would then commit the data's cache.
-    _ignore(root / ".dvc" / ".gitignore", ["/config.local", "/tmp", "/cache"])
-
-
-def _ignored_by_git(git_root: Path, path: Path) -> bool:
-    from dvc.scm import Git
-
-    with Git(str(git_root)) as git:
-        return bool(git.is_ignored(str(path.resolve())))
+def _quoted(value: object) -> object:
+    """With quotes on any text that YAML 1.1, and so PyYAML, would read as something else: yes, off, 1:30."""
+    if isinstance(value, dict):
+        return {_quoted(key): _quoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_quoted(item) for item in value]
+    if isinstance(value, str):
+        read_as = VersionedResolver(version=(1, 1)).resolve(ScalarNode, value, (True, False))
+        if read_as != "tag:yaml.org,2002:str":
+            return SingleQuotedScalarString(value)
+    return value
 
 
 def _ignore(path: Path, patterns: list[str]) -> None:
     path.parent.mkdir(exist_ok=True)
-    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    path.write_text("\n".join([*lines, *(line for line in patterns if line not in lines)]) + "\n", encoding="utf-8")
+    content = path.read_bytes() if path.exists() else b""
+    added = b"".join(pattern.encode() + b"\n" for pattern in patterns if pattern.encode() not in content.splitlines())
+    if added and content and not content.endswith(b"\n"):
+        added = b"\n" + added
+    with path.open("ab") as file:
+        file.write(added)

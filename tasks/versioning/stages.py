@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import subprocess
-import sys
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -11,17 +9,12 @@ from pathlib import Path
 from evenodds._support.files import write_json
 from evenodds._support.processes import follows
 from evenodds.errors import BusyError, EvenoddsError, InputError, explained
-from evenodds.workspace import DATABASE, Workspace
+from evenodds.tasks.versioning import locks
+from evenodds.tasks.versioning.outputs import drafting, refuse_users_files, users_files
+from evenodds.workspace import STAGES, Workspace
 
 # Set by the flow, which holds the workspace and reports failures itself, to a hash of params.yaml.
 FLOW_VARIABLE = "EVENODDS_FLOW"
-_MAKE_DATABASE = """
-import gc, os, pathlib, sys
-gc.disable()
-from evenodds.tasks.tracking.store import local_uri
-local_uri(pathlib.Path(sys.argv[1]))
-os._exit(0)
-"""
 
 
 def in_flow() -> bool:
@@ -38,10 +31,9 @@ def failure_file(workspace: Workspace) -> Path:
 
 
 def run_stage(workspace: Workspace, name: str) -> int:
-    from evenodds.tasks.versioning import locks
-
-    if name == "train" and follows():  # the first of torchrun's processes holds the lock and reports
-        import_module("evenodds.tasks.train").run(workspace)
+    """Run a stage under the workspace's locks, and report its failure to the flow or else to the user."""
+    if follows():  # the first of a group of processes holds the lock, writes and reports
+        import_module(f"evenodds.tasks.{name}").run(workspace)
         return 0
     try:
         if in_flow():
@@ -50,9 +42,7 @@ def run_stage(workspace: Workspace, name: str) -> int:
         elif name == "probe":
             locks.claim_for_dvc(workspace)
         with locks.one_stage(workspace):
-            if name == "validate":
-                _start_on_database(workspace)
-            import_module(f"evenodds.tasks.{name}").run(workspace)
+            write_outputs(workspace, name)
     except Exception as error:
         failure = explained(error)
         if not in_flow():
@@ -65,14 +55,13 @@ def run_stage(workspace: Workspace, name: str) -> int:
     return 0
 
 
-def _start_on_database(workspace: Workspace) -> None:
-    """MLflow's migrations take seconds, so on a first run another process does them while the stages go on.
-
-    Whoever needs the database waits for that process's lock, and if it has failed tries again and says why.
-    """
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (workspace.home / DATABASE).exists():
-        quiet = subprocess.DEVNULL
-        subprocess.Popen([sys.executable, "-Pc", _MAKE_DATABASE, workspace.home], stdout=quiet, stderr=quiet)
+def write_outputs(workspace: Workspace, name: str) -> None:
+    """The stage's own work. Each stage first looks ahead, because DVC deletes the next one's outputs unasked."""
+    refuse_users_files(workspace, STAGES[STAGES.index(name) :])
+    workspace.make_rows_private()
+    with drafting(workspace, name) as view:
+        import_module(f"evenodds.tasks.{name}").run(view)
+    workspace.make_rows_private()
 
 
 def record_failure(workspace: Workspace, stage: str, error: Exception) -> None:
@@ -81,14 +70,15 @@ def record_failure(workspace: Workspace, stage: str, error: Exception) -> None:
         return
     # Whatever stopped the run may stop this too, and must stay the error that the user sees.
     with suppress(EvenoddsError, OSError):
-        for stale in ("report.html", "gate.json", "logged.json"):
-            (workspace.reports / stale).unlink(missing_ok=True)
-        record = {"format": 1, "decision": "failed", "passed": False, "stage": stage, "reason": str(error)}
-        write_json(workspace.reports / "gate.json", record)
-        name = workspace.settings.name
+        if not users_files(workspace, "report"):
+            for stale in ("report.html", "gate.json", "logged.json"):
+                (workspace.reports / stale).unlink(missing_ok=True)
+            record = {"format": 1, "decision": "failed", "passed": False, "stage": stage, "reason": str(error)}
+            write_json(workspace.reports / "gate.json", record)
+        workspace.check_settings()  # they are about to be logged
 
         from evenodds.tasks.tracking.runs import log_failure
         from evenodds.tasks.tracking.store import connect
 
-        with connect(workspace.home, name) as store:
+        with connect(workspace.home, workspace.settings.name) as store:
             log_failure(store, workspace, stage, str(error))

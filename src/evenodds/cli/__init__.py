@@ -1,17 +1,16 @@
 """The `evenodds` command. Only the chosen command's module is imported, which keeps start-up short."""
 
 import argparse
-import atexit
 import gc
 import io
-import os
 import sys
+import traceback
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 
 from evenodds import __version__
 from evenodds._support.telemetry import switch_off_telemetry
+from evenodds._support.terminal import as_text, text_only
 from evenodds.errors import explained
 
 # The module cli/NAME.py has `add_arguments(parser)` and `run(args)`.
@@ -36,7 +35,8 @@ def dispatch(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="evenodds",
         description="Retrain a classifier, and ship it only if it meets equalized odds for every group.",
-        epilog="Exit codes: 0 done, 2 bad input or failed data checks, 3 held back by the gate, 75 try again.",
+        epilog="Exit codes: 0 done, 2 bad input or failed data checks, 3 held back by the gate, "
+        "4 some rows got no decision, 75 try again.",
     )
     parser.add_argument("--version", action="version", version=f"evenodds {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -48,11 +48,12 @@ def dispatch(argv: Sequence[str]) -> int:
             command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     try:
-        return int(args.run(args) or 0)
+        with text_only():
+            return int(args.run(args) or 0)
     except Exception as error:
         if (failure := explained(error)) is None:
             raise
-        print(failure, file=sys.stderr)
+        print(as_text(str(failure)), file=sys.stderr)
         return failure.exit_code
     except KeyboardInterrupt:
         return 130
@@ -62,17 +63,13 @@ def main() -> None:
     switch_off_telemetry()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a group's name may not fit the terminal's encoding
+    sys.excepthook = _print_traceback
     # Most of a small run is imports, and a quarter of that is the collector rescanning them.
     gc.set_threshold(200_000, 50, 50)
-    codes: list[int] = []
-    atexit.register(_leave, codes)  # first registered, so last to run
-    codes.append(dispatch(sys.argv[1:]))
-    sys.exit(codes[0])
+    code = dispatch(sys.argv[1:])
+    gc.freeze()  # or it scans them all again on the way out
+    sys.exit(code)
 
 
-def _leave(codes: list[int]) -> None:
-    """Skip taking thousands of modules apart, which costs each stage a tenth of its time."""
-    if codes:
-        with suppress(OSError):  # Python's own exit then reports it
-            sys.stdout.flush()
-            os._exit(codes[0])
+def _print_traceback(_kind: object, error: BaseException, _traceback: object) -> None:
+    print(as_text("".join(traceback.format_exception(error))), end="", file=sys.stderr)

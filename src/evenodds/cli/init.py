@@ -5,17 +5,20 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from evenodds.cli.reading import KeyValues, add_read_arguments
 from evenodds.errors import InputError
+from evenodds.models import IMAGE_MODEL
+from evenodds.workspace import STAGES
 
-_STAGES = ("probe", "ingest", "validate", "weight", "train", "evaluate")
 _IMAGE_CANDIDATES = {
-    "baseline": {"model": "vgg16", "treatment": "none"},
-    "fairbalance": {"model": "vgg16", "treatment": "fairbalance"},
-    "equalized": {"model": "vgg16", "treatment": "fairbalance", "equalize": True},
+    "baseline": {"model": IMAGE_MODEL, "treatment": "none"},
+    "fairbalance": {"model": IMAGE_MODEL, "treatment": "fairbalance"},
+    "equalized": {"model": IMAGE_MODEL, "treatment": "fairbalance", "equalize": True},
 }
 
 
@@ -52,18 +55,28 @@ def run(args: argparse.Namespace) -> None:
     if args.data:
         settings["ingest"]["source"] = _seen_from(root, args.data)
 
-    # The topmost folder that this makes, or else the entries that it adds, go again if it fails.
-    made = next((folder for folder in (*reversed(root.parents), root) if not folder.exists()), None)
-    before = set() if made else set(root.iterdir())
-    try:
+    with _undone_on_failure(root):
         create_workspace(root, parse_settings(settings))
-    except BaseException:
-        for path in [made] if made else set(root.iterdir()) - before:
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-        raise
     print(*advice.lines, sep="\n")
     move = "" if root == Path.cwd() else f"cd {shlex.quote(str(args.folder))} && "
     print(f"\nThe settings are in {args.folder / 'params.yaml'}. Next: {move}evenodds run")
+
+
+@contextmanager
+def _undone_on_failure(root: Path) -> Iterator[None]:
+    """The topmost folder that the block makes, or else the entries that it adds to `root`, go again if it fails."""
+    missing = [folder for folder in (root, *root.parents) if not folder.exists()]
+    before = set(root.glob("*"))
+    try:
+        yield
+    except BaseException:
+        added = [missing[-1]] if missing else set(root.glob("*")) - before
+        for path in added:
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        raise
 
 
 def _given(args: argparse.Namespace, root: Path) -> dict[str, Any]:
@@ -94,6 +107,6 @@ def _seen_from(root: Path, source: str) -> str:
         return source
     # Not resolved: a link such as latest.csv must be followed anew on each run.
     path = Path(os.path.normpath(Path.cwd() / Path(source.removeprefix(prefix)).expanduser()))
-    if path == root or any(path.is_relative_to(root / "data" / stage) for stage in _STAGES):
+    if path == root or any(path.is_relative_to(root / "data" / stage) for stage in STAGES):
         raise InputError(f"{source} would be mixed up with the workspace's own files. Keep it in another folder.")
     return prefix + str(path.relative_to(root) if path.is_relative_to(root) else path)

@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
     from evenodds.workspace import Workspace
 
     workspace = Workspace.find()
-    workspace.settings.policy  # noqa: B018  (a mistake in them should not wait for a server to start)
+    workspace.check_settings()  # a mistake in them should not wait for a server to start
     with prefect_server():
         from evenodds.flows.retrain import HELD_BACK, SKIPPED, retrain
 
