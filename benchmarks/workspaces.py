@@ -56,8 +56,13 @@ def run(folder: Path, line: str, **environment: str) -> Cost:
 def scratch() -> Iterator[Path]:
     """A temporary folder, which is also Prefect's home, so that no benchmark touches the user's own servers."""
     with tempfile.TemporaryDirectory() as folder:
-        switch_off_telemetry()
-        for name in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_PROFILE"):
-            os.environ.pop(name, None)
-        os.environ["PREFECT_HOME"] = str(Path(folder, "prefect"))
+        keep_to_this_machine(Path(folder, "prefect"))
         yield Path(folder)
+
+
+def keep_to_this_machine(prefect_home: Path) -> None:
+    """Whatever this process starts from now on leaves the user's own servers and profiles alone. Tests use it too."""
+    switch_off_telemetry()
+    for name in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE"):
+        os.environ.pop(name, None)
+    os.environ["PREFECT_HOME"] = str(prefect_home)

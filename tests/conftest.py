@@ -2,59 +2,108 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from evenodds._support.telemetry import switch_off_telemetry
+from benchmarks.workspaces import keep_to_this_machine
 
 pytest_plugins = ["tests.servers"]
 
-switch_off_telemetry()
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# A developer's own servers and profiles are never the ones under test.
-for name in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE"):
-    os.environ.pop(name, None)
+_PREFECT_HOME = tempfile.TemporaryDirectory(prefix="evenodds-prefect-")
+keep_to_this_machine(Path(_PREFECT_HOME.name))
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+os.environ["EVENODDS_RETRY_SECONDS"] = "0,0"
+# The workers already fill the cores.
+for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ.setdefault(name, "1")
 
+# It lives as long as the process whose id it is given.
 _SERVER = """
-import sys
+import sys, psutil
 from evenodds.flows.server import prefect_server
 with prefect_server(0) as url:
     print(url, flush=True)
-    sys.stdin.read()
+    psutil.Process(int(sys.argv[1])).wait()
 """
 
 
 @pytest.fixture(scope="session")
-def prefect_url(tmp_path_factory):
-    home = {"PREFECT_HOME": str(tmp_path_factory.mktemp("prefect")), "PREFECT_SERVER_UI_ENABLED": "false"}
-    command = [sys.executable, "-c", _SERVER]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | home) as server:
-        yield server.stdout.readline().decode().strip()
+def built_once(tmp_path_factory):
+    """`built_once(name, build)` gives a folder that `build(folder)` has filled, in this worker or another."""
+    from filelock import FileLock
 
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
 
-@pytest.fixture
-def prefect_api(prefect_url, tmp_path, monkeypatch):
-    """Points the commands that a test starts at one real Prefect server, shared by all tests."""
-    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
-    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect-home"))
-    return prefect_url
+    def folder_of(name, build):
+        folder, done = shared / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
-def first_run(prefect_url, tmp_path_factory):
+def prefect_url(built_once):
+    def start(home):
+        session = os.getppid() if "PYTEST_XDIST_WORKER" in os.environ else os.getpid()
+        environment = os.environ | {"PREFECT_HOME": str(home), "PREFECT_SERVER_UI_ENABLED": "false"}
+        with (home / "log").open("w") as log:
+            command = [sys.executable, "-c", _SERVER, str(session)]
+            server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment, text=True)
+        url = server.stdout.readline().strip()
+        assert url, (home / "log").read_text()
+        (home / "url").write_text(url)
+
+    return (built_once("prefect", start) / "url").read_text()
+
+
+@pytest.fixture
+def prefect_api(prefect_url, monkeypatch):
+    """Points the commands that a test starts, and its own flows, at one real Prefect server shared by all tests."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    with temporary_settings({PREFECT_API_URL: prefect_url}):
+        yield prefect_url
+
+
+@pytest.fixture(scope="session")
+def first_run(prefect_url, built_once):
     """A workspace after `evenodds init` and `evenodds run`, and what the run printed. Tests change only copies."""
     from tests.workspaces import command, new_workspace
 
-    root = new_workspace(tmp_path_factory.mktemp("first") / "loans")
-    return root, command(root, "evenodds run", PREFECT_API_URL=prefect_url, PREFECT_HOME=str(root.parent / "home"))
+    def run(folder):
+        # As under a service account, and in a path that DVC would take apart.
+        root = new_workspace(folder / "me@bank:1" / "loans")
+        printed = command(root, "evenodds run", PREFECT_API_URL=prefect_url, SHELL="/usr/sbin/nologin")
+        (folder / "printed").write_text(printed)
+
+    folder = built_once("first run", run)
+    return folder / "me@bank:1" / "loans", (folder / "printed").read_text()
 
 
 @pytest.fixture
 def shipped(first_run, prefect_api, tmp_path):
     """A workspace whose champion is version 1."""
     return shutil.copytree(first_run[0], tmp_path / "my loans", symlinks=True)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("filling a disk needs the right to mount a small one")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

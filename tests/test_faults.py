@@ -1,22 +1,25 @@
 """Whatever goes wrong, the champion still loads, no history is lost, and the next run ends well."""
 
-import contextlib
+import json
 import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
 
+import psutil
 import pytest
 
-from evenodds.errors import InputError
+from evenodds.errors import InputError, PassingError
+from evenodds.tasks.versioning.pipeline import Pipeline
+from evenodds.workspace import Workspace
 from tests.workspaces import (
     ROWS,
     cli,
     command,
     configure,
     eventually,
+    failed_rules,
     gate_json,
     history,
     registry_of,
@@ -37,56 +40,109 @@ sys.addaudithook(watch)
 # Each is written once the step has left part of its work.
 KILL_POINTS = {
     "probe": r"data/probe/.*train\.json",
-    "ingest": r"data/ingest/.*summary\.json",
-    "validate": r"data/validate/.*checks\.json",
-    "weight": r"data/weight/treated",
-    "train": r"data/train/fairbalance\.model",
-    "evaluate": r"data/evaluate/audits",
+    "ingest": r"data/\.ingest\.draft/.*summary\.json",
+    "validate": r"data/\.validate\.draft/.*checks\.json",
+    "weight": r"data/\.weight\.draft/.*treated",
+    "train": r"data/\.train\.draft/.*fairbalance\.model",
+    "evaluate": r"data/\.evaluate\.draft/.*audits",
     "report": r"/weights\.json",
+    "promote": r"reports/.*gate\.json",
 }
-KILLED_BEFORE_THE_ALIAS_MOVES = """
-import os, signal
-from evenodds.tasks.promote import Registry, Workspace, promote
-Registry.crown = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
-promote(Workspace.find())
-"""
 
 
-def test_a_run_killed_in_each_stage_and_during_promotion(shipped, tmp_path):
+def test_a_run_killed_while_training_and_while_logging(shipped, tmp_path, capfd):
     (tmp_path / "sitecustomize.py").write_text(KILL_SWITCH)
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
-
-    def killed_run(place):
-        with running(shipped, "evenodds run", PYTHONPATH=path, KILL_AT=place) as run:
-            assert run.wait(300) == -signal.SIGKILL
-            return run.log.read_text()
-
     write_source(shipped, 2 * ROWS)
-    for stage, place in KILL_POINTS.items():
-        assert re.findall(r"^\w+$", killed_run(place), re.M)[-1] == stage
+    for stage in ("train", "report"):
+        with running(shipped, "evenodds run", PYTHONPATH=path, KILL_AT=KILL_POINTS[stage]) as run:
+            assert run.wait(300) == -signal.SIGKILL
+            assert re.findall(r"^\w+$", run.log.read_text(), re.M)[-1] == stage
         assert history(shipped) == (1, [1])
 
-    killed_run(r"reports/.*logged\.json")
-    assert subprocess.run([sys.executable, "-c", KILLED_BEFORE_THE_ALIAS_MOVES], cwd=shipped).returncode < 0
-    assert history(shipped) == (1, [1, 2])
-    killed_run(r"reports/.*gate\.json")
-    assert history(shipped) == (2, [1, 2])
-
-    (shipped / "dvc.lock").write_text((shipped / "dvc.lock").read_text()[:700])  # DVC rewrites it in place
-    assert "Promoted" in command(shipped, "evenodds run")
+    (shipped / "dvc.lock").write_text((shipped / "dvc.lock").read_text()[:700] + "\n- ")  # DVC rewrites it in place
+    assert cli(shipped, "run") == 0
+    printed = capfd.readouterr()
+    assert "Promoted" in printed.out
+    assert "dvc.lock could not be read" in printed.err
     assert history(shipped) == (2, [1, 2])
     with registry_of(shipped) as registry:
         runs = registry.store.search("tags.`evenodds.kind` = 'retrain'", most=10)
     assert [run.info.status for run in runs] == ["FINISHED", "KILLED", "FINISHED"]
 
 
-def test_two_runs_at_once_then_settings_reverted(shipped):
+def test_what_a_kill_leaves_in_each_other_step(shipped, tmp_path):
+    """A copy of the workspace made as a file is opened is what a kill at that moment would leave."""
+    waiting = {step: place for step, place in KILL_POINTS.items() if step not in ("train", "report")}
+    left = {}
+
+    def copy_at_kill_points(event, details):
+        if waiting and event == "open" and "w" in str(details[1]) and str(shipped) in str(details[0]):
+            for step in [step for step, place in waiting.items() if re.search(place, str(details[0]))]:
+                del waiting[step]
+                left[step] = shutil.copytree(shipped, tmp_path / step, symlinks=True)
+
+    sys.addaudithook(copy_at_kill_points)
+    write_source(shipped, 2 * ROWS)
+    retrain(shipped)
+    assert waiting == {}
+    for step, root in left.items():
+        assert history(root) == ((2, [1, 2]) if step == "promote" else (1, [1]))
+        assert retrain(root)["decision"] == "promoted"
+        assert history(root) == (2, [1, 2])
+
+
+def test_a_run_that_ends_just_before_the_alias_moves(shipped, monkeypatch):
+    write_source(shipped, 2 * ROWS)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("evenodds.tasks.tracking.registry.Registry.crown", lambda *_, **__: sys.exit())
+        retrain(shipped)
+    assert history(shipped) == (1, [1, 2])
+    assert retrain(shipped)["decision"] == "promoted"
+    assert history(shipped) == (2, [1, 2])
+
+
+def only_stage(root, line):
+    (root / "dvc.yaml").write_text(json.dumps({"stages": {"slow": {"cmd": line}}}))
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "code"),
+    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGINT, 130), (os.kill, signal.SIGTERM, -signal.SIGTERM)],
+)
+def test_ctrl_c_or_sigterm_stops_the_run_and_its_stage(shipped, send, number, code):
+    only_stage(shipped, "echo $$ > pid && mv pid started && exec sleep 600")
+    with running(shipped, "evenodds run") as run:
+        eventually((shipped / "started").exists)
+        send(run.pid, number)
+        assert run.wait(60) == code
+        assert run.log.read_text() == "slow\n"
+        assert not psutil.pid_exists(int((shipped / "started").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("line", "raised"),
+    [
+        ("exit 130", KeyboardInterrupt),
+        ("kill -TERM $$", KeyboardInterrupt),
+        ("kill -KILL $$", PassingError),
+        ("exit 2", InputError),
+    ],
+)
+def test_a_stopped_stage_is_told_from_one_that_may_pass_next_time(shipped, line, raised):
+    only_stage(shipped, line)
+    with pytest.raises(raised):
+        Pipeline(Workspace(shipped)).reproduce("slow")
+
+
+def test_two_runs_at_once_then_settings_reverted(shipped, capfd):
     original, first = (shipped / "params.yaml").read_text(), gate_json(shipped)
     configure(shipped, {"train.candidates": {"baseline": {"treatment": "none", "options": {"C": 0.01}}}})
     with running(shipped, "evenodds run") as run:
         eventually(lambda: "train" in run.log.read_text().splitlines())
         os.killpg(run.pid, signal.SIGSTOP)
-        assert "Another run is using" in command(shipped, "evenodds run", code=75)
+        assert cli(shipped, "run") == 75
+        assert "Another run is using" in capfd.readouterr().err
         command(shipped, "dvc repro", code=255)
         assert cli(shipped, "rollback") == 75
         os.killpg(run.pid, signal.SIGCONT)
@@ -94,18 +150,11 @@ def test_two_runs_at_once_then_settings_reverted(shipped):
     assert history(shipped) == (2, [1, 2])
 
     (shipped / "params.yaml").write_text(original)
-    assert "fitted" not in command(shipped, "evenodds run")  # DVC restored the models
+    capfd.readouterr()
+    assert cli(shipped, "run") == 0
+    assert "fitted" not in capfd.readouterr().out  # DVC restored the models
     assert (gate_json(shipped)["candidates"], gate_json(shipped)["mlflow"]) == (first["candidates"], first["mlflow"])
     assert history(shipped) == (3, [1, 2, 3])
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], capture_output=True).returncode:
-        pytest.skip("filling a disk needs the right to mount a small one")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def test_a_full_disk(shipped, small_disk, capsys):
@@ -135,11 +184,19 @@ def test_a_full_disk(shipped, small_disk, capsys):
     assert history(root) == (2, [1, 2])
 
 
-@pytest.mark.parametrize("bytes_kept", [0, 37, 150, 150_003])
-def test_an_emptied_or_half_written_source_ships_nothing(shipped, bytes_kept):
-    os.truncate(shipped / "loans.csv", bytes_kept)
-    with contextlib.suppress(InputError):
-        assert retrain(shipped)["decision"] == "held"
+@pytest.mark.parametrize(("lines", "message"), [(0, "is empty"), (1, "no rows"), (8, "rows")])
+def test_an_emptied_source_fails_and_says_so(shipped, lines, message):
+    source = shipped / "loans.csv"
+    source.write_text("".join(source.read_text().splitlines(keepends=True)[:lines]))
+    with pytest.raises(InputError, match=message):
+        retrain(shipped)
+    assert history(shipped) == (1, [1])
+
+
+def test_a_half_written_source_is_held(shipped):
+    text = (shipped / "loans.csv").read_text()
+    (shipped / "loans.csv").write_text(text[: text.index("\n", len(text) // 2) + 4])
+    assert "data" in failed_rules(retrain(shipped))
     assert history(shipped)[0] == 1
 
 

@@ -43,8 +43,11 @@ def test_imports_run_one_way_between_packages():
     [
         ("evenodds.models.vision", ("src/evenodds/models/vision/",)),
         ("prefect", ("flows/",)),
-        ("dvc", ("tasks/",)),
+        ("dvc", ("tasks/versioning/repository.py",)),
         ("mlflow", ("tasks/tracking/",)),
+        ("mlflow.store", ("tasks/tracking/database.py",)),
+        ("prefect.server.api", ("flows/local_server.py",)),
+        ("prefect.events.worker", ("flows/local_server.py",)),
         ("great_expectations", ("tasks/validate.py",)),
         ("torch", ("src/evenodds/models/vision/",)),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 
 import httpx
@@ -11,7 +12,8 @@ import pytest
 
 from evenodds.auditing.metrics import METRICS
 from evenodds.ingest.ingested import Ingested
-from evenodds.workspace import STAGES
+from evenodds.tasks.versioning.pipeline import Pipeline
+from evenodds.workspace import STAGES, Workspace
 from tests.workspaces import (
     cli,
     command,
@@ -82,6 +84,7 @@ def test_mlflow_holds_the_whole_run(shipped):
 
 
 LOAD_ALONE = """
+import shutil
 import sys
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
 import mlflow, pandas
@@ -106,7 +109,6 @@ def test_the_logged_model_decides_alike_in_a_new_process_from_its_own_code(shipp
 
 def test_dvc_reruns_only_what_changed_and_its_own_commands_work(shipped):
     command(shipped, "git init -q")
-    command(shipped, "dvc config core.no_scm --unset")
     for line in ("config user.name test", "config user.email test@example.org", "add -A", "commit -qm first"):
         command(shipped, f"git {line}")
     assert not re.search(r"parquet|\.model|mlruns/m|cache", command(shipped, "git ls-files"))
@@ -125,9 +127,26 @@ def test_dvc_reruns_only_what_changed_and_its_own_commands_work(shipped):
     assert "sex=Female" in (shipped / "dvc_plots" / "index.html").read_text()
 
 
-def test_failed_checks_stop_the_run_before_training(shipped):
+def test_dvc_is_told_when_git_goes_and_when_it_comes(shipped):
+    shutil.rmtree(shipped / ".git")
+    assert Pipeline(Workspace(shipped)).stages() == list(STAGES)
+    assert "no_scm" in (shipped / ".dvc" / "config").read_text()
+    command(shipped, "git init -q")
+    assert Pipeline(Workspace(shipped)).stages() == list(STAGES)
+    assert "no_scm" not in (shipped / ".dvc" / "config").read_text()
+
+
+def test_a_secret_in_the_source_is_not_logged_with_the_failure(shipped):
+    configure(shipped, {"ingest.source": "http://127.0.0.1:9/a.csv?auth=hunter2"})
+    assert cli(shipped, "stage probe") == 2
+    kept = [path for folder in ("mlruns", "reports") for path in (shipped / folder).rglob("*") if path.is_file()]
+    assert [path for path in kept if b"hunter2" in path.read_bytes()] == []
+
+
+def test_failed_checks_stop_the_run_before_training(shipped, capfd):
     write_source(shipped, change=lambda t: t[(t["sex"] == "Male") | (t["age"] <= 40) | (t["approved"] == "no")])
-    printed = command(shipped, "evenodds run", code=2)
+    assert cli(shipped, "run") == 2
+    printed = "".join(capfd.readouterr())
     assert "sex=Female, age>40" in printed
     assert "train" not in printed.splitlines()
     assert "trying again" not in printed

@@ -3,13 +3,11 @@
 import json
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import tempfile
 import time
 from contextlib import chdir, contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -73,13 +71,13 @@ def cli(root, line):
 
 def run_stages(root):
     """The real stages, recorded by DVC, but in this process: a fifth of the time of `dvc repro`."""
-    from evenodds.tasks.versioning.pipeline import open_dvc
+    from evenodds.tasks.versioning.repository import open_dvc
+    from evenodds.tasks.versioning.stages import write_outputs
 
     for stage in STAGES[:-1]:
-        shutil.rmtree(Workspace(root).output(stage), ignore_errors=True)
-        import_module(f"evenodds.tasks.{stage}").run(Workspace(root))
+        write_outputs(Workspace(root), stage)
     with open_dvc(root) as repo:
-        repo.commit(f"{root / 'dvc.yaml'}:ingest", force=True)
+        repo.commit("dvc.yaml:ingest", force=True)
 
 
 def retrain(root, ignore_champion=False):
