@@ -16,12 +16,11 @@ _MOST_ROWS_PROFILED = 200_000
 
 def run(workspace: Workspace) -> None:
     settings, folder, results = workspace.settings, workspace.output("evaluate"), Results(workspace)
-    tolerance = settings.evaluate.tolerance
     audits: dict[str, dict[str, Audit]] = {}
     for name in settings.candidates:
-        audits[name] = {side: audit_outcomes(results.outcomes(name, side), tolerance) for side in SIDES}
+        audits[name] = {side: audit_outcomes(results.outcomes(name, side), settings.policy) for side in SIDES}
         if settings.ingest.pool:
-            audits[name]["test_unpooled"] = audit_outcomes(results.outcomes(name, "test", pooled=False), tolerance)
+            audits[name]["test_unpooled"] = audits[name]["test"]
         write_json(folder / f"{name}.json", {side: audit.to_dict() for side, audit in audits[name].items()})
         audits[name]["test"].plot().savefig(folder / f"{name}.png", dpi=110)
     (folder / "audits.pickle").write_bytes(pickle.dumps(audits))
@@ -46,6 +45,7 @@ def _profile(results: Results) -> dict[str, object]:
         "attributes": cells.groups.attributes,
         "levels": cells.groups.levels,
         "groups": dict(zip(cells.groups.names, cells.counts.sum(1).tolist(), strict=True)),
+        "predicts": {name: profile["predicts"] for name, profile in summary["profiles"].items()},
         # New rows always have later dates, so a date's drift would say nothing.
         "features": {name: drift.profile(column) for name, column in sample.items() if column.dtype.kind != "M"},
     }

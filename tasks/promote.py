@@ -1,4 +1,4 @@
-"""The only steps that move the champion: promotion and rollback."""
+"""The only steps that move the champion: promotion and rollback, with the hold that a rollback leaves."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -8,7 +8,7 @@ from evenodds.errors import InputError
 from evenodds.tasks.judge import Ruling, judge
 from evenodds.tasks.rendering.summary import code_block
 from evenodds.tasks.report import outcome, publish, reason
-from evenodds.tasks.tracking.registry import ModelVersion, Registry
+from evenodds.tasks.tracking.registry import HOLD, ROLLED_BACK, ModelVersion, Registry
 from evenodds.tasks.tracking.runs import candidate_run, summary_metrics
 from evenodds.tasks.tracking.store import connect
 from evenodds.tasks.versioning.results import Results
@@ -34,8 +34,8 @@ def promote(workspace: Workspace, ignore_champion: bool = False) -> dict[str, An
         return record
 
 
-def rollback(workspace: Workspace, number: int | None = None) -> tuple[int, int]:
-    """Make an earlier champion, by default the last, the champion again. Gives the old and new version."""
+def rollback(workspace: Workspace, number: int | None = None) -> tuple[int, bool]:
+    """Make a past champion, by default the last, the champion again. Gives it, and whether promotions are on hold."""
     with connect(workspace.home, workspace.settings.name) as store:
         registry = Registry(store)
         champion, lineage = registry.required_champion(), registry.lineage()
@@ -44,16 +44,30 @@ def rollback(workspace: Workspace, number: int | None = None) -> tuple[int, int]
         target = lineage[1] if number is None else registry.version(number)
         if int(target.version) == int(champion.version):
             raise InputError(f"Version {target.version} is already the champion.")
-        if target.tags.get("decision") != "promoted" and target.version not in {past.version for past in lineage}:
+        in_line = target.version in {past.version for past in lineage}
+        if target.tags.get("decision") != "promoted" and not in_line:
             raise InputError(f"Version {target.version} was never the champion, and only the gate can promote it.")
         registry.model(target)  # never hand over to a model that does not load
-        if int(target.version) < int(champion.version):
-            # The mark keeps the next run from promoting the same model straight back.
-            registry.tag(champion, {"rolled_back": datetime.now(UTC).isoformat(timespec="seconds")})
+        going_back = in_line or int(target.version) < int(champion.version)
+        if going_back:
+            # Whatever made the withdrawn model would make its like again at the next run.
+            registry.tag(target, {HOLD: str(champion.version)})
+            registry.tag(champion, {ROLLED_BACK: datetime.now(UTC).isoformat(timespec="seconds")})
+        else:
+            registry.untag(target, HOLD)
         registry.crown(target, instead_of=champion)
-        if "rolled_back" in target.tags:
-            store.client.delete_model_version_tag(store.name, str(target.version), "rolled_back")
-        return int(champion.version), int(target.version)
+        registry.untag(target, ROLLED_BACK)
+        registry.untag(champion, HOLD)
+        return int(target.version), going_back
+
+
+def release(workspace: Workspace) -> bool:
+    """End the hold that a rollback put on promotions. Gives whether there was one."""
+    with connect(workspace.home, workspace.settings.name) as store:
+        registry = Registry(store)
+        champion = registry.required_champion()
+        registry.untag(champion, HOLD)
+        return HOLD in champion.tags
 
 
 def _register(registry: Registry, results: Results, ruling: Ruling) -> ModelVersion:
@@ -71,6 +85,8 @@ def _register(registry: Registry, results: Results, ruling: Ruling) -> ModelVers
     }
     if decision.passed and ruling.champion:
         tags["replaced"] = str(ruling.champion.version)
+        if HOLD in ruling.champion.tags:  # only a champion that is being restored gets past a hold
+            tags[HOLD] = ruling.champion.tags[HOLD]
     for rule in decision.rules:
         tags[f"gate.{rule.name}"] = to_json({"passed": rule.passed, "reason": rule.reason, **rule.evidence})
     return registry.record(candidate_run(registry.store, ruling.run, name), tags, code_block(why))

@@ -1,21 +1,24 @@
 """Retrains a registered version from its recorded data hash and settings, and compares the two."""
 
-import json
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from evenodds._support.files import make_private, replacing, write_json
 from evenodds.config import parse_settings
+from evenodds.core.target import Target
 from evenodds.errors import EvenoddsError, InputError
-from evenodds.shipped import decide
+from evenodds.ingest.ingested import GROUP, Ingested
 from evenodds.tasks import train, weight
+from evenodds.tasks.tracking.artifacts import PROFILE, SETTINGS
 from evenodds.tasks.tracking.registry import Registry
-from evenodds.tasks.tracking.runs import SETTINGS
 from evenodds.tasks.tracking.store import connect
-from evenodds.tasks.versioning.pipeline import open_dvc
 from evenodds.tasks.versioning.results import Results
 from evenodds.tasks.versioning.scaffold import render_settings
+from evenodds.tasks.versioning.stored import fetch_data
 from evenodds.workspace import Workspace
 
 
@@ -27,23 +30,29 @@ def rebuild(workspace: Workspace, number: int | None, out: Path | None) -> str:
         registry = Registry(store)
         version = registry.required_champion() if number is None else registry.version(number)
         registered, settings = registry.model(version), parse_settings(registry.run_json(version, SETTINGS))
+        levels = registry.run_json(version, PROFILE)["levels"]
         recorded = store.client.get_run(version.tags["parent_run"]).data.tags
     name, data_hash = version.tags["candidate"], version.tags["data_hash"]
     only = settings.train.model_copy(update={"candidates": {name: settings.candidates[name]}})
 
     with tempfile.TemporaryDirectory() as temporary:
         copy = Workspace(out.resolve() if out else Path(temporary))
-        _fetch(workspace.root, data_hash, copy.output("ingest"))
+        copy.root.mkdir(parents=True, exist_ok=True)
+        make_private(copy.root)
+        if not fetch_data(workspace.root, data_hash, copy.output("ingest")):
+            raise InputError(f"The data {data_hash} is in neither DVC's cache nor its remote. Ask for a `dvc push`.")
+        _regroup(copy.output("ingest"), levels)
         (copy.root / "params.yaml").write_text(render_settings(settings.model_copy(update={"train": only})), "utf-8")
-        weight.run(copy)
-        train.run(copy)
+        with registered.own_code():
+            weight.run(copy)
+            train.run(copy)
         results = Results(copy)
         rebuilt = np.asarray(results.outcomes(name, "test").scores)
         rows = results.ingested.dataset("test").features
         original = registered.score(registered.with_files(rows, copy.root))
 
     built = f"Version {version.version}, rebuilt from the data {data_hash},"
-    if differing := int((decide(rebuilt) != decide(original)).sum()):
+    if differing := int((Target.decide(rebuilt) != Target.decide(original)).sum()):
         raise EvenoddsError(
             f"{built} decides {differing:,} of {len(rows):,} test rows differently. It was first trained with "
             f"evenodds {recorded['evenodds_version']}, code {recorded['code_hash']}; its artifacts list the packages."
@@ -52,15 +61,16 @@ def rebuild(workspace: Workspace, number: int | None, out: Path | None) -> str:
     return f"{built} gives the same decision on all {len(rows):,} test rows (scores differ by at most {apart:.1g})."
 
 
-def _fetch(root: Path, data_hash: str, folder: Path) -> None:
-    """Copy a folder, by its hash, out of DVC's cache or else its remote."""
-    with open_dvc(root) as repo:
-        stores = [repo.cache.local, *([repo.cloud.get_remote_odb()] if repo.config["core"].get("remote") else [])]
-        store = next((store for store in stores if store.exists(data_hash)), None)
-        if store is None:
-            raise InputError(f"The data {data_hash} is in neither DVC's cache nor its remote. Ask for a `dvc push`.")
-        for entry in json.loads(store.fs.cat_file(store.oid_to_path(data_hash))):
-            target = folder / entry["relpath"]
-            target.parent.mkdir(parents=True, exist_ok=True)
-            holder = store if store.exists(entry["md5"]) else stores[-1]
-            holder.fs.get_file(holder.oid_to_path(entry["md5"]), str(target))
+def _regroup(folder: Path, levels: list[list[str]]) -> None:
+    """Give a copy of the data the groups that its version saw. The first release merged small ones into a last one."""
+    summary = Ingested(folder).summary
+    if summary["groups"]["levels"] == levels:
+        return
+    pool = len(levels) - 1
+    codes = np.array([levels.index(level) if level in levels else pool for level in summary["groups"]["levels"]])
+    for path in folder.glob("*.parquet"):
+        table = pq.read_table(path)
+        merged = pa.array(codes[table[GROUP].to_numpy()], pa.int16())
+        with replacing(path) as draft:
+            pq.write_table(table.set_column(table.column_names.index(GROUP), GROUP, merged), draft)
+    write_json(folder / "summary.json", summary | {"groups": summary["groups"] | {"levels": levels, "pooled": []}})

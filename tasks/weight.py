@@ -10,23 +10,22 @@ from evenodds._support.arrays import Floats
 from evenodds._support.files import write_json
 from evenodds.core.groups import Cells
 from evenodds.ingest.ingested import Ingested
+from evenodds.ingest.training_rows import training_rows
 from evenodds.treatments import parse_chain
 from evenodds.treatments.training import TrainingSet, Treated
 from evenodds.workspace import Workspace
-
-ROW_KEY = "row_key"
 
 
 def run(workspace: Workspace) -> None:
     settings, folder = workspace.settings, workspace.output("weight")
     treatments = sorted({candidate.treatment for candidate in settings.candidates.values()})
     needs_features = any(parse_chain(treatment)[0] for treatment in treatments)
-    data = Ingested(workspace.output("ingest")).dataset("train", None if needs_features else [])
+    data = training_rows(Ingested(workspace.output("ingest")), settings.ingest, None if needs_features else [])
     training = TrainingSet(data, settings.train.seed)
     treated = {treatment: training.treat(treatment) for treatment in treatments}
 
     write_json(folder / "cells.json", {name: _per_cell(data.cells, result) for name, result in treated.items()})
-    rows = {ROW_KEY: data.features.index} | {name: _per_row(len(data), result) for name, result in treated.items()}
+    rows = {"row_key": data.features.index} | {name: _per_row(len(data), result) for name, result in treated.items()}
     pd.DataFrame(rows).to_parquet(folder / "rows.parquet", index=False, use_dictionary=treatments)
     (folder / "treated.pickle").write_bytes(pickle.dumps(training.treated))
 
@@ -46,7 +45,7 @@ def _per_cell(before: Cells, treated: Treated) -> list[dict[str, object]]:
             "weight": 1.0 if treated.cell_weights is None else float(treated.cell_weights[group, label]),
         }
         for group, name in enumerate(before.groups.names)
-        for label in (0, 1)
+        for label in range(before.target.strata)
     ]
 
 

@@ -6,7 +6,6 @@ from evenodds.auditing.metrics import METRICS, Outcomes
 from evenodds.config import parse_settings
 from evenodds.core.groups import Cells, Groups
 from evenodds.promotion import gate
-from evenodds.promotion.champion import champion_rules
 
 
 def outcomes(tprs, fprs, rows=4000):
@@ -87,14 +86,6 @@ def test_a_baseline_is_added_when_none_is_listed():
         "untreated_": True,
         "untreated": False,
     }
-
-
-@pytest.mark.parametrize(
-    ("new", "failed"),
-    [(FAIR, []), (WEAKER, ["as_useful_as_champion"]), (outcomes([0.88, 0.8], [0.1, 0.1]), ["as_fair_as_champion"])],
-)
-def test_a_model_may_not_be_significantly_worse_than_the_champion(new, failed):
-    assert [rule.name for rule in champion_rules("accuracy", new, FAIR) if not rule.passed] == failed
 
 
 def twins(rng, rows=800):

@@ -34,6 +34,7 @@ def test_promote_rerun_roll_back_and_forward(shipped, capsys):
     capsys.readouterr()
     assert cli(shipped, "status --json") == 0
     status = json.loads(capsys.readouterr().out)
+    assert not status["on_hold"]
     assert (status["champion"], [version["decision"] for version in status["versions"]]) == (2, ["promoted"] * 2)
 
     assert cli(shipped, "rebuild 1") == 0

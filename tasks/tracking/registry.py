@@ -5,7 +5,6 @@ champion as it was. Each promoted version names the one that it replaced, which 
 """
 
 import json
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,13 +16,28 @@ from typing import Any
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion as ModelVersion
-from mlflow.exceptions import MlflowException
 
 from evenodds._support.files import read_json
 from evenodds.errors import InputError, PassingError
+from evenodds.tasks.tracking.artifacts import (
+    AUDIT,
+    PROFILE,
+    SETTINGS,
+    check_format,
+    has_model,
+    has_run_file,
+    run_files,
+    unless_absent,
+)
 from evenodds.tasks.tracking.store import FORMAT, Store
 
 ALIAS = "champion"
+# Tags of a version: when it was withdrawn, and on the champion, the withdrawn version that put promotions on hold.
+ROLLED_BACK, HOLD = "rolled_back", "hold"
+
+
+class LostError(InputError):
+    """MLflow no longer has a version's model or run."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +45,10 @@ class Registry:
     store: Store
 
     def champion(self) -> ModelVersion | None:
-        try:
+        number = None
+        with unless_absent():
             number = self.store.client.get_registered_model(self.store.name).aliases.get(ALIAS)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            return None
-        return None if number is None else self.store.client.get_model_version(self.store.name, str(number))
+        return None if number is None else _readable(self.store.client.get_model_version(self.store.name, str(number)))
 
     def required_champion(self) -> ModelVersion:
         if (champion := self.champion()) is None:
@@ -52,7 +63,7 @@ class Registry:
         token = None
         while True:
             page = self.store.client.search_model_versions(f"name = '{self.store.name}'", page_token=token)
-            found += page
+            found += map(_readable, page)
             if not (token := page.token):
                 return {int(version.version): version for version in sorted(found, key=lambda v: -int(v.version))}
 
@@ -82,7 +93,8 @@ class Registry:
         if (
             same is None
             or same.version in {version.version for version in self.lineage()}
-            or "rolled_back" in same.tags
+            or ROLLED_BACK in same.tags
+            or not self._is_whole(same)
         ):
             if not client.search_registered_models(f"name = '{name}'"):
                 client.create_registered_model(name, description=f"The alias `{ALIAS}` is the shipped model.")
@@ -92,7 +104,7 @@ class Registry:
             )
         for key in same.tags.keys() - tags.keys():
             if key.startswith("gate."):
-                client.delete_model_version_tag(name, str(same.version), key)
+                self.untag(same, key)
         self.tag(same, tags)
         return client.update_model_version(name, str(same.version), description)
 
@@ -100,6 +112,10 @@ class Registry:
         for key, value in tags.items():
             if version.tags.get(key) != value:
                 self.store.client.set_model_version_tag(self.store.name, str(version.version), key, value)
+
+    def untag(self, version: ModelVersion, key: str) -> None:
+        if key in version.tags:
+            self.store.client.delete_model_version_tag(self.store.name, str(version.version), key)
 
     def crown(self, version: ModelVersion, instead_of: ModelVersion | None) -> None:
         """Move the alias, unless someone who shares this registry moved it first."""
@@ -110,30 +126,75 @@ class Registry:
 
     def model(self, version: ModelVersion) -> Any:
         """The version's `ShippedModel`, run by the evenodds that is installed now."""
-        from evenodds.shipped import ShippedModel
-        from evenodds.tasks.tracking.models import MODEL_FILE
+        from evenodds.shipped import load_logged
 
         with self.files(version) as folder:
-            sys.path.append(str(folder / "code"))  # last, so that only a user's own model class is taken from there
-            try:
-                return ShippedModel.load(folder / "data" / MODEL_FILE)
-            finally:
-                sys.path.remove(str(folder / "code"))
+            return load_logged(folder, f"Version {version.version}")
 
     @contextmanager
     def files(self, version: ModelVersion) -> Iterator[Path]:
+        self._require_model(version)
         with tempfile.TemporaryDirectory() as folder:
             yield Path(download_artifacts(f"models:/{self.store.name}/{version.version}", dst_path=folder))
 
     @contextmanager
     def run_file(self, version: ModelVersion, path: str, run_id: str | None = None) -> Iterator[Path]:
         """An artifact of the retraining that made the version, or of another run."""
+        run = self.store.client.get_run(self._require_run_file(version, path, run_id))
         with tempfile.TemporaryDirectory() as folder:
-            yield Path(self.store.client.download_artifacts(run_id or version.tags["parent_run"], path, folder))
+            yield Path(run_files(self.store, run).download_artifacts(path, folder))
 
     def run_json(self, version: ModelVersion, path: str, run_id: str | None = None) -> Any:
         with self.run_file(version, path, run_id) as file:
-            return read_json(file)
+            content = read_json(file)
+        check_format(f"Version {version.version}'s {path}", content.get("format"))
+        return content
+
+    def check_whole(self, version: ModelVersion) -> None:
+        """Raise `LostError` unless the model is there, with all that the gate and the monitor read of its runs."""
+        if "parent_run" not in version.tags:  # someone else registered it
+            return
+        self._require_model(version)
+        for path, run_id in ((PROFILE, None), (SETTINGS, None), (AUDIT, version.run_id)):
+            self._require_run_file(version, path, run_id)
+
+    def _is_whole(self, version: ModelVersion) -> bool:
+        try:
+            self.check_whole(version)
+        except LostError:
+            return False
+        return True
+
+    def _require_model(self, version: ModelVersion) -> None:
+        if "parent_run" in version.tags and not has_model(self.store, str(version.source).removeprefix("models:/")):
+            raise self._lost(version, "its model's files have been deleted")
+
+    def _require_run_file(self, version: ModelVersion, path: str, run_id: str | None) -> str:
+        run_id = run_id or version.tags.get("parent_run")
+        if not run_id:
+            raise InputError(f"Version {version.version} was not registered by evenodds, so it has no {path}.")
+        if not has_run_file(self.store, run_id, path):
+            raise self._lost(version, f"its run {run_id} or that run's {path} has been deleted, as by `mlflow gc`")
+        return run_id
+
+    def _lost(self, version: ModelVersion, what: str) -> LostError:
+        message = f"Version {version.version} is not whole in MLflow: {what}. Restore MLflow's store from a backup."
+        if (champion := self.champion()) and str(champion.version) == str(version.version):
+            message += (
+                " Or replace this champion: `evenodds run` registers it again if its data and settings are unchanged,"
+                " `evenodds run --ignore-champion` judges a new model by itself, and `evenodds rollback` goes back."
+            )
+        return LostError(message)
+
+
+def met(version: ModelVersion, rule: str) -> bool:
+    """Whether the gate applied this rule to the version, and it was met."""
+    return bool(json.loads(version.tags.get(f"gate.{rule}", "{}")).get("passed"))
+
+
+def _readable(version: ModelVersion) -> ModelVersion:
+    check_format(f"Version {version.version} of {version.name}", version.tags.get("evenodds.format"))
+    return version
 
 
 def describe(version: ModelVersion) -> dict[str, Any]:
@@ -143,7 +204,7 @@ def describe(version: ModelVersion) -> dict[str, Any]:
         "version": int(version.version),
         "created": datetime.fromtimestamp(version.creation_timestamp / 1000, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         "candidate": tags.get("candidate"),
-        "decision": "rolled back" if "rolled_back" in tags else tags.get("decision"),
+        "decision": "rolled back" if ROLLED_BACK in tags else tags.get("decision"),
         "verdict": tags.get("verdict"),
         "data_hash": tags.get("data_hash"),
         "metrics": json.loads(tags.get("metrics", "{}")),

@@ -16,23 +16,28 @@ from evenodds import __version__
 from evenodds.auditing import Audit
 from evenodds.tasks.probe import own_module
 from evenodds.tasks.rendering.summary import code_block
+from evenodds.tasks.tracking.artifacts import AUDIT, has_model, has_run_file, readable
+from evenodds.tasks.tracking.artifacts import PROFILE as PROFILE
+from evenodds.tasks.tracking.artifacts import SETTINGS as SETTINGS
 from evenodds.tasks.tracking.models import log_model
+from evenodds.tasks.tracking.privacy import PER_CELL, remove_row_weights, without_cells
 from evenodds.tasks.tracking.store import Store, safe_key
 from evenodds.tasks.versioning.results import Results
 from evenodds.workspace import Workspace
 
 RETRAINING = "tags.`evenodds.kind` = 'retrain'"
-PROFILE, ROW_WEIGHTS, SETTINGS = "data.profile.json", "weights/rows.parquet", "settings.json"
 
 
 def logged_run(store: Store, results: Results) -> Run:
-    """The finished run for these results, logged now if the store lacks it.
+    """The finished run for these results, logged now if the store lacks it or has lost some of its files.
 
     Runs are found by content and not by a stored id, because DVC can restore outputs from long ago or from a
     colleague, with no stage running.
     """
+    remove_row_weights(store)
     same = f"{RETRAINING} AND tags.`evenodds.key` = '{results.run_key}'"
-    if finished := store.search(f"{same} AND attributes.status = 'FINISHED'"):
+    finished = store.search(f"{same} AND attributes.status = 'FINISHED'")
+    if finished and _is_whole(store, finished[0], results):
         return finished[0]
     _close_abandoned(store, results.workspace)
     tags = _tags(results.workspace) | {"data_hash": results.data_hash, "code_hash": results.code_hash}
@@ -47,10 +52,24 @@ def logged_run(store: Store, results: Results) -> Run:
 
 
 def candidate_run(store: Store, parent: Run, name: str) -> Run:
+    return _children(store, parent)[name]
+
+
+def _children(store: Store, parent: Run) -> dict[str, Run]:
     children = store.client.search_runs(
         [parent.info.experiment_id], f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'", run_view_type=ViewType.ALL
     )
-    return next(child for child in children if child.data.tags.get("candidate") == name)
+    return {child.data.tags["candidate"]: child for child in children}
+
+
+def _is_whole(store: Store, parent: Run, results: Results) -> bool:
+    children = _children(store, parent)
+    for child in map(children.get, results.settings.candidates):
+        if not (child and has_run_file(store, child.info.run_id, AUDIT)):
+            return False
+        if not has_model(store, child.data.tags["model_id"]):
+            return False
+    return all(has_run_file(store, parent.info.run_id, name) for name in (PROFILE, SETTINGS))
 
 
 def log_failure(store: Store, workspace: Workspace, stage: str, message: str) -> Run:
@@ -59,7 +78,7 @@ def log_failure(store: Store, workspace: Workspace, stage: str, message: str) ->
         "evenodds.kind": "retrain",
         "decision": "failed",
         "failed_stage": stage,
-        "mlflow.note.content": code_block(message),
+        "mlflow.note.content": code_block(without_cells(message, workspace)),
     }
     with store.run(f"retrain {_now()}", {**_tags(workspace), **tags}, status="FAILED") as run:
         _log_settings(store, run.info.run_id, workspace)
@@ -78,7 +97,6 @@ def _log_parent(store: Store, run_id: str, results: Results) -> None:
     )
     client.log_artifact(run_id, str(workspace.output("validate") / "checks.json"), "validation")
     client.log_artifact(run_id, str(workspace.output("weight") / "cells.json"), "weights")
-    client.log_artifact(run_id, str(workspace.output("weight") / "rows.parquet"), "weights")
     client.log_artifact(run_id, str(workspace.output("evaluate") / PROFILE))
     client.log_artifact(run_id, str(workspace.reports / "metrics.json"))
 
@@ -95,13 +113,14 @@ def _log_candidate(store: Store, run: Run, results: Results, name: str) -> None:
     store.log(run_id, params, metrics, {"model_id": model_id, "verdict": audits["test"].verdict})
     _log_data(store, run_id, results)
     store.client.log_artifact(run_id, str(workspace.output("evaluate") / f"{name}.png"), "rates")
-    store.client.log_dict(run_id, results.read("evaluate", f"{name}.json"), "audit.json")
+    store.client.log_dict(run_id, results.read("evaluate", f"{name}.json"), AUDIT)
     store.client.log_dict(run_id, {"cells": results.read("weight", "cells.json")[candidate.treatment]}, "weights.json")
 
 
 def summary_metrics(audit: Audit) -> dict[str, float]:
     low, high = audit.interval
-    return {**audit.metrics, "eo_gap_low": low, "eo_gap_high": high, "noise_floor": audit.noise_floor}
+    gap = audit.policy.criterion.gap
+    return {**audit.metrics, f"{gap}_low": low, f"{gap}_high": high, "noise_floor": audit.noise_floor}
 
 
 def _log_settings(store: Store, run_id: str, workspace: Workspace) -> None:
@@ -125,6 +144,7 @@ def _close_abandoned(store: Store, workspace: Workspace) -> None:
 
 def _tags(workspace: Workspace) -> dict[str, str]:
     tags = {"evenodds_version": __version__, "mlflow.source.name": _source(workspace), "mlflow.source.type": "LOCAL"}
+    tags.update([PER_CELL])
     if commit := _commit(workspace.home):
         tags["mlflow.source.git.commit"] = commit
     return tags
@@ -181,5 +201,5 @@ def recent_runs(store: Store, most: int) -> list[dict[str, str]]:
             "note": textwrap.dedent(run.data.tags.get("mlflow.note.content", "")),
             "mlflow": store.link(run),
         }
-        for run in store.search(RETRAINING, most=most)
+        for run in map(readable, store.search(RETRAINING, most=most))
     ]

@@ -13,10 +13,9 @@ from ruamel.yaml import YAML
 
 from evenodds._support.files import read_json
 from evenodds.auditing import Audit
-from evenodds.auditing.metrics import Outcomes
+from evenodds.auditing.outcomes import Outcomes
 from evenodds.config import Settings
-from evenodds.ingest.ingested import Ingested
-from evenodds.shipped import decide
+from evenodds.ingest.ingested import Ingested, Side
 from evenodds.workspace import Workspace
 
 # "selection" is the training rows as scored by models that held them out.
@@ -67,13 +66,14 @@ class Results:
     def read(self, stage: str, file: str) -> Any:
         return read_json(self.workspace.output(stage) / file)
 
-    def outcomes(self, name: str, side: str, pooled: bool = True) -> Outcomes:
-        cells = self.ingested.cells("test" if side == "test" else "train", pooled=pooled)
+    def outcomes(self, name: str, side: str) -> Outcomes:
+        """Of every group, with none pooled. Where the rows have an id, it says which of them are one person."""
+        rows: Side = "test" if side == "test" else "train"
         with np.load(self.workspace.output("train") / f"{name}.npz") as saved:
             scores = saved[side]
-        if not (scored := ~np.isnan(scores)).all():
-            cells, scores = cells.take(scored), scores[scored]
-        return Outcomes(cells, decide(scores), scores)
+        outcomes = Outcomes.scored(self.ingested.cells(rows), scores, self.ingested.people(rows))
+        scored = ~np.isnan(scores)
+        return outcomes if scored.all() else outcomes.take(scored)
 
 
 def _hash(value: object) -> str:

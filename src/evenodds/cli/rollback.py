@@ -4,17 +4,22 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--to", type=int, metavar="VERSION", help="a past champion (default: the one before this)")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--to", type=int, metavar="VERSION", help="a past champion (default: the one before this)")
+    either.add_argument("--release", action="store_true", help="roll nothing back, and end the hold on promotions")
 
 
 def run(args: argparse.Namespace) -> None:
-    from evenodds.tasks.promote import rollback
+    from evenodds.tasks.promote import release, rollback
     from evenodds.tasks.versioning.locks import whole_run
     from evenodds.workspace import Workspace
 
     workspace = Workspace.find()
     with whole_run(workspace):
-        old, new = rollback(workspace, args.to)
-    print(f"Version {new} is the champion again.")
-    if new < old:
-        print(f"Later runs will not promote the model of version {old} back.")
+        if args.release:
+            print("Runs may promote again." if release(workspace) else "Promotions were not on hold.")
+            return
+        champion, on_hold = rollback(workspace, args.to)
+    print(f"Version {champion} is the champion again.")
+    if on_hold:
+        print("No run will promote a model until you run `evenodds rollback --release`.")

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from evenodds._support.files import to_json
     from evenodds.tasks.rendering.summary import figure, table
-    from evenodds.tasks.tracking.registry import Registry, describe
+    from evenodds.tasks.tracking.registry import HOLD, LostError, Registry, describe
     from evenodds.tasks.tracking.runs import recent_runs
     from evenodds.tasks.tracking.store import connect
     from evenodds.workspace import Workspace
@@ -21,17 +21,28 @@ def run(args: argparse.Namespace) -> None:
     workspace = Workspace.find()
     with connect(workspace.home, workspace.settings.name) as store:
         registry = Registry(store)
-        champion = int(found.version) if (found := registry.champion()) else None
+        champion, on_hold, problem = None, False, None
+        if found := registry.champion():
+            champion, on_hold = int(found.version), HOLD in found.tags
+            try:
+                registry.check_whole(found)
+            except LostError as error:
+                problem = str(error)
         versions = [describe(version) for version in registry.versions().values()]
         runs = recent_runs(store, _MOST_SHOWN)
     if args.json:
-        print(to_json({"name": store.name, "champion": champion, "versions": versions, "runs": runs}, indent=2))
+        state = {"name": store.name, "champion": champion, "on_hold": on_hold, "problem": problem}
+        print(to_json({**state, "versions": versions, "runs": runs}, indent=2))
         return
     print(f"Champion: version {champion} of {store.name}" if champion else "There is no champion yet.")
-    metrics = [workspace.settings.promote.metric, "eo_gap"]
+    if problem:
+        print(textwrap.fill(problem, 100))
+    if on_hold:
+        print("Promotions are on hold after a rollback. `evenodds rollback --release` ends that.")
+    metrics = [workspace.settings.policy.usefulness, workspace.settings.policy.criterion.gap]
     rows = [
         [
-            f"{version['version']}{'*' * (version['version'] == champion)}",
+            f"{version['version']}{'*' if version['version'] == champion else ''}",
             *(str(version[key]) for key in ("created", "candidate", "decision", "verdict")),
             *(figure(version["metrics"].get(metric)) for metric in metrics),
         ]

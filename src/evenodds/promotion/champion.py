@@ -1,63 +1,90 @@
-"""The gate's rules that compare a run with the champion."""
+"""The gate's rules that compare a run's data and model with those of the champion and of recent ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
-from evenodds.auditing.metrics import Outcomes
+from evenodds.auditing.outcomes import Outcomes
 from evenodds.auditing.paired import gap_difference, utility_difference
+from evenodds.auditing.policy import Policy
 from evenodds.config import Settings
+from evenodds.core.groups import Cells
 from evenodds.promotion.decision import GateRule, listed, signed
+from evenodds.promotion.recognition import FEWEST_ROWS
+from evenodds.tables.columns import name_key
 
-FEWEST_SHARED_ROWS = 30
+# Two fits on nearly the same rows differ in few decisions, so a trifle can be significant. Trifles cannot add up,
+# since the best recent champion is compared too.
+TRIFLE = 0.005
 _START_AFRESH = "If that is intended, run `evenodds run --ignore-champion` once."
 
 
-def data_rule(
-    settings: Settings, rows: int, groups: Sequence[str], old_rows: int, old_groups: Sequence[str]
-) -> GateRule:
-    """A source that was cut short, or that lost a group, can give a model that looks fine on what is left."""
-    lost = sorted(set(old_groups) - set(groups))
-    evidence = {"rows": rows, "champion_rows": old_rows, "lost_groups": lost[:20]}
+def data_rule(settings: Settings, cells: Cells, old_groups: Mapping[str, int], sizes: Mapping[int, int]) -> GateRule:
+    """A source that was cut short, or that lost a group, can give a model that looks fine on what is left.
+
+    `sizes` has the rows of recent champions by version, the champion first.
+    """
+    present = {_parts(name) for name, rows in zip(cells.groups.names, cells.counts.sum(1), strict=True) if rows}
+    lost = sorted(name for name, rows in old_groups.items() if rows >= FEWEST_ROWS and _parts(name) not in present)
+    rows, largest = len(cells), max(sizes, key=lambda version: sizes[version])
+    evidence = {"rows": rows, "champion_rows": next(iter(sizes.values())), "lost_groups": lost[:20]}
     if lost:
         reason = f"The champion's data had {listed(lost)}, and this data does not. {_START_AFRESH}"
-    elif rows < settings.promote.min_rows_share * old_rows:
-        reason = f"The data has shrunk to {rows:,} rows from the champion's {old_rows:,}. {_START_AFRESH}"
+    elif rows < settings.promote.min_rows_share * sizes[largest]:
+        reason = f"The data has shrunk to {rows:,} rows from version {largest}'s {sizes[largest]:,}. {_START_AFRESH}"
     else:
-        return GateRule(
-            "data",
-            True,
-            f"The data has {rows:,} rows against the champion's {old_rows:,}, and all its groups.",
-            evidence,
-        )
+        reason = f"The data has {rows:,} rows against version {largest}'s {sizes[largest]:,}, and has lost no group."
+        return GateRule("data", True, reason, evidence)
     return GateRule("data", False, reason, evidence)
 
 
-def champion_rules(metric: str, new: Outcomes, champion: Outcomes) -> list[GateRule]:
-    """Both are the models' outcomes on the same rows, none of which either trained on."""
-    rows = len(new.cells)
-    if rows < FEWEST_SHARED_ROWS or not new.cells.counts.sum(0).all():
-        return [incomparable(f"only {rows:,} test rows are new to it")]
-    useful, gap = utility_difference(metric, new, champion), gap_difference(new, champion)
-    worse, less_fair = useful.high < 0, gap.low > 0
-    on = f"on {rows:,} rows that neither trained on"
+def champion_rules(policy: Policy, new: Outcomes, champion: Outcomes, verdict: str, which: str) -> list[GateRule]:
+    """Both are outcomes on the same rows, which `which` describes. `verdict` is the new model's."""
+    if not _enough(new):
+        return [incomparable(f"only {len(new.cells):,} test rows are new to it")]
     return [
-        GateRule(
-            "as_useful_as_champion",
-            not worse,
-            f"It is {'' if worse else 'not '}significantly less useful than the champion: "
-            f"{metric} differs by {signed(useful.value)} {on}.",
-            {"metric": metric, "rows": rows, **useful._asdict()},
-        ),
-        GateRule(
-            "as_fair_as_champion",
-            not less_fair,
-            f"It is {'' if less_fair else 'not '}significantly less fair than the champion: "
-            f"the gap differs by {signed(gap.value)} {on}.",
-            {"metric": "eo_gap", "rows": rows, **gap._asdict()},
-        ),
+        _useful_rule("as_useful_as_champion", "the champion", policy, new, champion, which),
+        _fair_rule(policy, new, champion, verdict, which),
     ]
+
+
+def recent_rules(policy: Policy, new: Outcomes, past: Outcomes, version: int, which: str) -> list[GateRule]:
+    """The comparison with an earlier champion, if the two share enough rows."""
+    if not _enough(new):
+        return []
+    return [_useful_rule("as_useful_as_recent", f"version {version}, a recent champion", policy, new, past, which)]
 
 
 def incomparable(why: str) -> GateRule:
     return GateRule(
         "comparable_with_champion", False, f"It cannot be compared with the champion: {why}. {_START_AFRESH}"
     )
+
+
+def _useful_rule(name: str, other: str, policy: Policy, new: Outcomes, past: Outcomes, which: str) -> GateRule:
+    metric, rows = policy.usefulness, len(new.cells)
+    difference = utility_difference(metric, new, past)
+    measured = f"{metric} differs by {signed(difference.value)} on {rows:,} rows {which}."
+    evidence = {"metric": metric, "rows": rows, **difference._asdict()}
+    if difference.high < 0 and difference.value < -TRIFLE:
+        return GateRule(name, False, f"It is clearly less useful than {other}: {measured} {_START_AFRESH}", evidence)
+    return GateRule(name, True, f"It is not clearly less useful than {other}: {measured}", evidence)
+
+
+def _fair_rule(policy: Policy, new: Outcomes, champion: Outcomes, verdict: str, which: str) -> GateRule:
+    gap, rows = gap_difference(new, champion, policy), len(new.cells)
+    passed, finding = True, "It is not clearly less fair than the champion"
+    if gap.low > 0 and verdict == "pass":
+        finding = "Its gap is wider than the champion's, but is shown to be within the tolerance"
+    elif gap.low > 0:
+        passed, finding = False, "It is clearly less fair than the champion"
+    reason = f"{finding}: the gap differs by {signed(gap.value)} on {rows:,} rows {which}."
+    evidence = {"metric": policy.criterion.gap, "rows": rows, **gap._asdict()}
+    return GateRule("as_fair_as_champion", passed, reason, evidence)
+
+
+def _enough(outcomes: Outcomes) -> bool:
+    return len(outcomes.cells) >= FEWEST_ROWS and bool(outcomes.cells.counts.sum(0).all())
+
+
+def _parts(group: str) -> frozenset[str]:
+    """A group's name, whatever its spelling and the order of the sensitive rules."""
+    return frozenset(name_key(group).split(", "))

@@ -1,0 +1,232 @@
+"""Judges a run by what is remembered of past champions: first whether the data is sound, then the models."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenodds._support.arrays import Bools, Floats
+from evenodds.auditing.metrics import METRICS
+from evenodds.auditing.outcomes import Outcomes
+from evenodds.config import Settings
+from evenodds.errors import InputError
+from evenodds.ingest.split import first_training_key, row_keys
+from evenodds.promotion import damage
+from evenodds.promotion.champion import champion_rules, data_rule, incomparable, recent_rules
+from evenodds.promotion.decision import GateRule
+from evenodds.promotion.recognition import Recognition, Snapshot, recognise
+from evenodds.tables.values import quoted
+
+# The rules that vouch for a day's data. Its rows can then stand in for the champion's.
+SOUND_DATA = ("same_meaning", "data", "seen_rows", "champion_score")
+
+# The share of its lead over a guess that a champion may lose, by metric:
+_ON_THE_SAME_ROWS = {"auc": 0.05, "balanced_accuracy": 0.25}
+_WITH_NO_ROW_RECOGNISED = {"auc": 0.2, "balanced_accuracy": 0.5}
+_ON_NEW_ROWS = {"auc": 0.75}  # drift can cost much, so only a fall to nearly a guess counts
+_MOST_RESCORED = 20_000
+_REPAIR = (
+    "Repair the source. If the change is intended, run `evenodds run --ignore-champion` once, "
+    "and see that `predict` and `serve` get rows of the new kind."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Today:
+    settings: Settings
+    data: Snapshot
+    inputs: Sequence[str]
+    favorable: Any
+    outcomes: Outcomes  # the chosen model's, on the test rows of `data`
+    verdict: str
+
+
+@dataclass(frozen=True, eq=False)
+class PastChampion:
+    version: int
+    settings: Settings
+    profile: Mapping[str, Any]
+    metrics: Mapping[str, float | None]  # on the test rows of its own day
+    inputs: Sequence[str]
+    favorable: Any
+    score: Callable[[pd.DataFrame], Floats]
+    data: Snapshot | None  # None once its rows are no longer stored
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """Rows by group. The profile has them with some pooled, and a pool is no group."""
+        if self.data is None:
+            return {name: rows for name, rows in self.profile["groups"].items() if "(pooled)" not in name}
+        return dict(zip(self.data.cells.groups.names, self.data.cells.counts.sum(1).tolist(), strict=True))
+
+
+def remembered_rules(
+    today: Today,
+    champion: PastChampion,
+    sizes: Mapping[int, int],
+    best: PastChampion | None = None,
+    vouched: Snapshot | None = None,
+) -> list[GateRule]:
+    """The rules that look back.
+
+    `sizes` has the rows of recent champions by version, and `best` is the most useful of those before this one.
+    `vouched` is the latest data since the champion's that met the rules of `SOUND_DATA`.
+    """
+    if not (meaning := _meaning_rule(today, champion)).passed:
+        return [meaning]  # nothing else can be compared
+    rules = [meaning, data_rule(today.settings, today.data.cells, champion.groups, sizes)]
+    try:
+        rules += _rules_on_rows(today, champion, best, vouched)
+    except InputError as error:
+        rules.append(incomparable(str(error).rstrip(".")))
+    return rules
+
+
+def _rules_on_rows(
+    today: Today, champion: PastChampion, best: PastChampion | None, vouched: Snapshot | None
+) -> list[GateRule]:
+    found = _recognised(today, champion)
+    witness, evidence = champion.data, found
+    if not evidence and vouched is not None:  # a sliding window can leave the champion's rows behind
+        witness, evidence = vouched, recognise(vouched, today.data)
+    if not (seen := _seen_rule(today, champion, witness, evidence)).passed:
+        return [seen]
+    unseen, theirs = _on_unseen_rows(today, champion, found)
+    new_rows = ~evidence.seen[~today.data.trained] if evidence else None
+    if not (score := _score_rule(today, champion, theirs, unseen, new_rows)).passed:
+        return [seen, score]  # a comparison with a champion that cannot read the rows would mislead
+    policy, ours = today.settings.policy, today.outcomes.take(unseen)
+    rules = [seen, score, *champion_rules(policy, ours, theirs, today.verdict, _which_rows(found))]
+    if best is not None and _meaning_rule(today, best).passed:
+        rules += _against_best(today, best)
+    return rules
+
+
+def _meaning_rule(today: Today, past: PastChampion) -> GateRule:
+    changes = list(damage.changed_meaning(past.settings.ingest, today.settings.ingest, past.favorable, today.favorable))
+    if not changes:
+        return GateRule("same_meaning", True, "The label and the groups mean what they meant to the champion.")
+    reason = (
+        f"The data means something else than it did to the champion: {'; '.join(changes)}. "
+        "Restore params.yaml or, if that is intended, run `evenodds run --ignore-champion` once."
+    )
+    return GateRule("same_meaning", False, reason, {"changes": changes})
+
+
+def _recognised(today: Today, past: PastChampion) -> Recognition:
+    if past.data is not None:
+        return recognise(past.data, today.data)
+    # Its split still says which rows it can have trained on, since a row's key fixes its side.
+    keys = row_keys(today.data.table, past.profile["key_columns"])
+    trained, no_rows = keys >= first_training_key(past.settings.ingest.test_share), np.empty(0, np.intp)
+    return Recognition(no_rows, no_rows, trained, trained, by_id=past.settings.ingest.id is not None)
+
+
+def _seen_rule(today: Today, champion: PastChampion, before: Snapshot | None, found: Recognition) -> GateRule:
+    if before is None or not found:
+        why = "the champion's data is no longer stored" if before is None else "none could be recognised"
+        return GateRule("seen_rows", True, f"No rows were compared with their earlier values: {why}.", {"rows": 0})
+    changed = dict(damage.changed_inputs(before, today.data, found, _distinct(champion.inputs, today.inputs)))
+    faults = [
+        *damage.changed_labels(before, today.data, found, today.settings.ingest.label),
+        *damage.changed_groups(before, today.data, found),
+        *(f"the input {name!r} {fault}" for name, fault in changed.items() if fault),
+    ]
+    faults = faults or list(_harm(today, champion, before, found, list(changed)))
+    evidence = {"rows": len(found), "changed_inputs": list(changed)[:20], "faults": faults[:5]}
+    if faults:
+        reason = f"Among {len(found):,} rows seen before, {'; '.join(faults[:5])}. {_REPAIR}"
+        return GateRule("seen_rows", False, reason, evidence)
+    reason = f"{len(found):,} rows were seen before, and their labels, groups and inputs show no damage."
+    return GateRule("seen_rows", True, reason, evidence)
+
+
+def _harm(
+    today: Today, past: PastChampion, before: Snapshot, found: Recognition, changed: Sequence[str]
+) -> Iterator[str]:
+    """What changes that look harmless cost a champion, on the very rows that it was tested on."""
+    changed = [name for name in changed if name in past.inputs]
+    tested = np.flatnonzero(~before.trained[found.before])[:_MOST_RESCORED]
+    if not changed or not len(tested):
+        return
+    cells = today.data.cells.take(found.now[tested])
+    then = Outcomes.scored(cells, past.score(before.table.iloc[found.before[tested]]))
+    now = Outcomes.scored(cells, past.score(today.data.table.iloc[found.now[tested]]))
+    recorded = {metric: METRICS[metric](then) for metric in _ON_THE_SAME_ROWS}
+    if fall := _first_fall(now, recorded, _ON_THE_SAME_ROWS):
+        yield f"the values of {quoted(*changed)} have changed, and with them version {past.version}'s {fall}"
+
+
+def _score_rule(
+    today: Today, champion: PastChampion, theirs: Outcomes, unseen: Bools, new_rows: Bools | None
+) -> GateRule:
+    """`new_rows` marks the test rows that were not seen before, and is None if no row could be recognised."""
+    rows, allowed = today.data.table[~today.data.trained], _WITH_NO_ROW_RECOGNISED
+    if new_rows is not None:
+        rows, theirs, allowed = rows[new_rows], theirs.take(new_rows[unseen]), _ON_NEW_ROWS
+    faults = list(damage.changed_units(champion.profile["features"], rows))
+    if not faults and (fall := _first_fall(theirs, champion.metrics, allowed)):
+        faults = [f"the champion's {fall}, so {_suspects(today, champion, theirs)}"]
+    where = "today's rows" if new_rows is None else "the rows that are new"
+    if faults:
+        return GateRule("champion_score", False, f"In {where}, {'; '.join(faults[:5])}. {_REPAIR}", {"faults": faults})
+    return GateRule("champion_score", True, f"The champion's score has not collapsed on {where}.")
+
+
+def _suspects(today: Today, champion: PastChampion, theirs: Outcomes) -> str:
+    label = today.settings.ingest.label
+    if METRICS["auc"](theirs) < 0.4:
+        return f"the label {label!r} seems to be reversed"
+    before = champion.profile.get("predicts", {}) if champion.data is None else champion.data.predicts
+    if weakened := damage.weakened_inputs(before, today.data.predicts):
+        return f"the label {label!r} or the input {quoted(*weakened)}, which no longer predicts it, may be damaged"
+    return f"the label {label!r} or one of the inputs {quoted(*champion.inputs)} may be damaged"
+
+
+def _against_best(today: Today, best: PastChampion) -> list[GateRule]:
+    """Losses too small to hold any one run add up, in the model and in the data."""
+    faults: list[str] = []
+    try:
+        found = _recognised(today, best)
+        if best.data is not None and found:
+            changed = [name for name, _ in damage.changed_inputs(best.data, today.data, found, best.inputs)]
+            faults += damage.changed_labels(best.data, today.data, found, today.settings.ingest.label)
+            faults += _harm(today, best, best.data, found, changed)
+        unseen, theirs = _on_unseen_rows(today, best, found)
+    except InputError:  # an input of its own has gone, which the champion does without
+        return []
+    if faults:
+        reason = f"Among {len(found):,} rows of version {best.version}, {'; '.join(faults)}. {_REPAIR}"
+        return [GateRule("as_useful_as_recent", False, reason, {"version": best.version, "faults": faults})]
+    ours = today.outcomes.take(unseen)
+    return recent_rules(today.settings.policy, ours, theirs, best.version, _which_rows(found))
+
+
+def _on_unseen_rows(today: Today, past: PastChampion, found: Recognition) -> tuple[Bools, Outcomes]:
+    """Which of today's test rows it did not train on, and its outcomes on those."""
+    test = np.flatnonzero(~today.data.trained)
+    unseen = ~found.trained[test]
+    ours = today.outcomes.take(unseen)
+    return unseen, Outcomes.scored(ours.cells, past.score(today.data.table.iloc[test[unseen]]), ours.people)
+
+
+def _which_rows(found: Recognition) -> str:
+    """No more is claimed of the rows compared than is known."""
+    if found.by_id:
+        return "that neither trained on"
+    if not found:
+        return "that it may have trained on if their values have changed since: set `ingest.id` to rule that out"
+    if found.changing:
+        return f"that match none of its training rows, leaving aside {quoted(*found.changing)}, whose values change"
+    return "that match none of its training rows"
+
+
+def _first_fall(outcomes: Outcomes, recorded: Mapping[str, float | None], allowed: Mapping[str, float]) -> str | None:
+    falls = (damage.fallen(metric, outcomes, recorded.get(metric), share) for metric, share in allowed.items())
+    return next(filter(None, falls), None)
+
+
+def _distinct(*lists: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))
