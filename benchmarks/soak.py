@@ -1,74 +1,124 @@
-"""Twenty scheduled runs in a row on Adult, whose source changes after each: it grows, and four times it breaks."""
+"""Nights in a row on real data: which sound runs do the gate's memory rules hold, and which broken ones get by?
 
-import json
-import os
-import subprocess
+The stages run in this process with logistic models. The tolerance is wide, so that nearly every night has a new
+champion to compare with. Name histories as arguments to run only those.
+"""
+
+import shutil
 import sys
-import time
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from importlib import import_module
+from io import StringIO
 from pathlib import Path
+from typing import Any
 
-import httpx
+import numpy as np
 import pandas as pd
 
-from benchmarks.workspaces import run, scratch
-from evenodds._support.files import replacing
+from benchmarks.workspaces import scratch
+from evenodds.config import parse_settings
 from evenodds.datasets import read_dataset
-from evenodds.flows.server import prefect_server
+from evenodds.promotion.memory import SOUND_DATA
+from evenodds.tasks.promote import promote
+from evenodds.tasks.versioning.pipeline import open_dvc
+from evenodds.tasks.versioning.scaffold import create_workspace
+from evenodds.workspace import Workspace
 
-RUNS = 20
-FAULTS = {
-    5: ("emptied", lambda rows: rows.head(0)),
-    9: ("cut to half", lambda rows: rows.head(len(rows) // 2)),
-    13: ("a group is gone", lambda rows: rows[(rows["sex"] == "Male") | (rows["race"] == "White")]),
-    17: ("labels shuffled", lambda rows: rows.assign(income=rows["income"].sample(frac=1, random_state=0).to_numpy())),
-}
+NIGHTS = 10
+MEMORY_RULES = {*SOUND_DATA, "comparable_with_champion", "as_useful_as_champion", "as_useful_as_recent"}
+BANK = {"label": "y", "favorable": "yes", "sensitive": ["marital==married"]}
+ADULT = {"label": "income", "favorable": ">50K", "sensitive": ["sex", "race==White"], "drop": ["fnlwgt", "education"]}
 
-
-def write_source(adult: pd.DataFrame, number: int, path: Path) -> str:
-    name, change = FAULTS.get(number, ("grown", lambda rows: rows))
-    rows = change(adult.head(len(adult) - 700 * (RUNS - number)))
-    with replacing(path) as draft:
-        rows.to_csv(draft, index=False)
-    return f"{name}, {len(rows):,} rows"
+Change = Callable[[pd.DataFrame], pd.DataFrame]
 
 
-def finished(url: str) -> list[str]:
-    """The states of the runs that have ended, other than those skipped because one was still going."""
-    query = {"flow_runs": {"state": {"name": {"any_": ["Completed", "HeldBack", "Failed", "Crashed"]}}}}
-    found = httpx.post(f"{url}/flow_runs/filter", json=query | {"sort": "START_TIME_ASC"}, timeout=60).json()
-    return [flow_run["state_name"] for flow_run in found]
+def growing(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    for rows in np.linspace(len(table) // 2, len(table), NIGHTS, dtype=int):
+        yield table.head(rows)
+
+
+def sliding(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    for rows in growing(table):
+        yield rows.tail(len(table) // 2)
+
+
+def corrected(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """A tenth of each night's new `yes` labels, and one in fifty of its `no`, are wrong until the next night."""
+    chance = np.where(table["y"] == "yes", 0.1, 0.02)
+    wrong, known = np.random.default_rng(0).random(len(table)) < chance, 0
+    for rows in growing(table):
+        late = wrong[: len(rows)] & (np.arange(len(rows)) >= known)
+        yield rows.assign(y=np.where(late, reversed_labels(rows["y"]), rows["y"]))
+        known = len(rows)
+
+
+def reversed_labels(labels: "pd.Series[str]") -> "pd.Series[str]":
+    first, second = labels.unique()
+    return labels.map({first: second, second: first})
+
+
+def faults(label: str, strong: str, weak: str) -> dict[str, Change]:
+    def shuffled(name: str) -> Change:
+        return lambda rows: rows.assign(**{name: rows[name].sample(frac=1, random_state=1).to_numpy()})
+
+    return {
+        "labels flipped": lambda rows: rows.assign(**{label: reversed_labels(rows[label])}),
+        f"{strong} shuffled": shuffled(strong),
+        f"{weak} shuffled": shuffled(weak),
+        f"{strong} times 100": lambda rows: rows.assign(**{strong: pd.to_numeric(rows[strong]) * 100}),
+        "cut to half": lambda rows: rows.head(len(rows) // 2),
+    }
+
+
+def night(root: Path, rows: pd.DataFrame) -> dict[str, Any]:
+    rows.to_csv(root / "source.csv", index=False)
+    with redirect_stdout(StringIO()):
+        for stage in ("probe", "ingest", "validate", "weight", "train", "evaluate"):
+            shutil.rmtree(Workspace(root).output(stage), ignore_errors=True)
+            import_module(f"evenodds.tasks.{stage}").run(Workspace(root))
+    with open_dvc(root) as repo:
+        repo.commit(f"{root / 'dvc.yaml'}:ingest", force=True)
+    return promote(Workspace(root))
+
+
+def soak(name: str, ingest: dict[str, Any], nights: Iterator[pd.DataFrame], broken: dict[str, Change]) -> None:
+    settings = {
+        "ingest": {"source": "source.csv", **ingest},
+        "train": {"candidates": {"baseline": {"treatment": "none"}, "fairbalance": {}}},
+        "evaluate": {"tolerance": 0.3},
+        "promote": {"metric": "balanced_accuracy"},
+    }
+    with scratch() as root:
+        create_workspace(root, parse_settings(settings))
+        by_memory, by_others = 0, 0
+        for number, rows in enumerate(nights, 1):
+            record = night(root, rows)
+            if failed := {rule["name"] for rule in record["rules"] if not rule["passed"]}:
+                print(f"  night {number}: {record['reason']}")
+            if failed & MEMORY_RULES:
+                by_memory += 1
+            elif failed:
+                by_others += 1
+        print(f"{name}: of {NIGHTS} sound nights, memory held {by_memory} and other rules {by_others}", flush=True)
+        for fault, change in broken.items():
+            record = night(root, change(rows))
+            reasons = [
+                rule["reason"] for rule in record["rules"] if not rule["passed"] and rule["name"] in MEMORY_RULES
+            ]
+            print(f"  {fault}: {record['decision']}. {' '.join(reasons)}", flush=True)
 
 
 def main() -> None:
-    adult = read_dataset("adult-full").sample(frac=1, random_state=0)
-    with scratch() as folder, prefect_server(0) as url:
-        root, source = folder / "adult", folder / "adult.csv"
-        write_source(adult, 1, source)
-        rules = "--label income --favorable >50K --sensitive sex race==White --drop fnlwgt education"
-        run(folder, f"evenodds init adult --data adult.csv {rules}")
-        command = [sys.executable, "-m", "evenodds", "schedule", "--cron", "* * * * * */10"]
-        with (folder / "schedule.log").open("w") as log:
-            schedule = subprocess.Popen(
-                command, cwd=root, env=os.environ | {"PREFECT_API_URL": url}, stdout=log, stderr=log
-            )
-        try:
-            print("| Run | Source | State | Champion | Failed rules |\n|---|---|---|---|---|")
-            champion = None
-            for number in range(1, RUNS + 1):
-                change = write_source(adult, number, source)
-                while len(states := finished(url)) < number:
-                    if schedule.poll() is not None:
-                        sys.exit((folder / "schedule.log").read_text())
-                    time.sleep(0.3)
-                record = json.loads((root / "reports" / "gate.json").read_text())
-                champion = record.get("champion", champion)
-                failed = record.get("stage") or ", ".join(r["name"] for r in record["rules"] if not r["passed"])
-                print(f"| {number} | {change} | {states[number - 1]} | {champion} | {failed} |", flush=True)
-        finally:
-            schedule.terminate()
-            schedule.wait()
-        run(root, f"evenodds predict {source} -o decisions.csv")
-        print(f"The champion, version {champion}, decided {len(pd.read_csv(root / 'decisions.csv')):,} rows.")
+    bank, adult = read_dataset("bank"), read_dataset("adult-full").sample(frac=1, random_state=0)
+    histories = {
+        "bank-growing": (BANK, growing(bank), {}),
+        "bank-sliding": (BANK, sliding(bank), faults("y", "duration", "job")),
+        "bank-corrected": (BANK, corrected(bank), {}),
+        "adult-growing": (ADULT, growing(adult), faults("income", "age", "workclass")),
+    }
+    for name in sys.argv[1:] or histories:
+        soak(name, *histories[name])
 
 
 if __name__ == "__main__":
