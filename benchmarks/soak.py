@@ -4,11 +4,9 @@ The stages run in this process with logistic models. The tolerance is wide, so t
 champion to compare with. Name histories as arguments to run only those.
 """
 
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
-from importlib import import_module
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -21,9 +19,10 @@ from evenodds.config import parse_settings
 from evenodds.datasets import read_dataset
 from evenodds.promotion.memory import SOUND_DATA
 from evenodds.tasks.promote import promote
-from evenodds.tasks.versioning.pipeline import open_dvc
+from evenodds.tasks.versioning.repository import open_dvc
 from evenodds.tasks.versioning.scaffold import create_workspace
-from evenodds.workspace import Workspace
+from evenodds.tasks.versioning.stages import write_outputs
+from evenodds.workspace import STAGES, Workspace
 
 NIGHTS = 10
 MEMORY_RULES = {*SOUND_DATA, "comparable_with_champion", "as_useful_as_champion", "as_useful_as_recent"}
@@ -74,11 +73,10 @@ def faults(label: str, strong: str, weak: str) -> dict[str, Change]:
 def night(root: Path, rows: pd.DataFrame) -> dict[str, Any]:
     rows.to_csv(root / "source.csv", index=False)
     with redirect_stdout(StringIO()):
-        for stage in ("probe", "ingest", "validate", "weight", "train", "evaluate"):
-            shutil.rmtree(Workspace(root).output(stage), ignore_errors=True)
-            import_module(f"evenodds.tasks.{stage}").run(Workspace(root))
+        for stage in STAGES[:-1]:  # promotion logs and reports
+            write_outputs(Workspace(root), stage)
     with open_dvc(root) as repo:
-        repo.commit(f"{root / 'dvc.yaml'}:ingest", force=True)
+        repo.commit("dvc.yaml:ingest", force=True)
     return promote(Workspace(root))
 
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from evenodds.tasks.versioning.pipeline import open_dvc
+from evenodds.tasks.versioning.repository import open_dvc
 
 
 def fetch_data(root: Path, data_hash: str, folder: Path, images: bool = True) -> bool:
