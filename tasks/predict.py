@@ -47,6 +47,8 @@ def predict_file(
         refusals.add(decisions["refusal"], known_groups(rows, workspace.settings.ingest.sensitive, model.schema))
         return pd.concat([kept, decisions], axis=1)
 
+    # With no column kept, decisions are paired with rows by position, so an empty row needs its line too.
+    options = {"empty_rows": not keep, **options}
     write = _write_csv if output.suffix.lower() == ".csv" else _write_parquet
     with replacing(output, private=True) as draft:
         write(map(lines, read_batches(source, query=query, options=options, schema=model.schema)), draft)

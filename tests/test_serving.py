@@ -3,6 +3,7 @@
 import io
 import json
 import os
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from starlette.testclient import TestClient
 from evenodds.sources import read_batches
 from evenodds.sources.limits import MAX_REQUEST_BYTES
 from evenodds.sources.requests import PARQUET
+from evenodds.tables.schema import Schema
 from evenodds.tasks.tracking import serving
 from tests.samples import applicants
 from tests.shipping import ship
@@ -92,6 +94,18 @@ def test_a_ragged_csv_fares_as_its_file_does(client, model, tmp_path, line):
         assert reply.json()["message"] == str(error).replace(os.fspath(tmp_path / "new.csv"), "The request")
     else:
         np.testing.assert_array_equal(pd.DataFrame(reply.json()["predictions"])["score"], from_file["score"])
+
+
+def test_an_empty_line_of_cells_keeps_its_place(client):
+    reply = client.post("/invocations", content="income,hours,job,age\n-,-,-,-\n,,,\n\n52,40,None,30\n", headers=CSV)
+    assert [row["refusal"] for row in reply.json()["predictions"]] == ["every input is blank", None]
+
+
+def test_a_json_number_is_itself_beside_text_in_the_notation_of_training(model):
+    income = replace(model.schema.columns["income"], decimal=",")
+    german = replace(model, schema=Schema({**model.schema.columns, "income": income}))
+    rows = applicants(3).assign(income=pd.Series([41.125, "41,125", "lots"], dtype=object))
+    np.testing.assert_allclose(german.predict(rows)["score"][:2], model.score(rows[:2].assign(income=41.125)))
 
 
 def test_a_request_with_no_decision_is_an_error(client, rows):

@@ -43,13 +43,14 @@ def test_a_bad_row_loses_only_its_own_decision_and_sets_the_exit_code(shipped, s
     monkeypatch.setattr("evenodds.sources.reader.BATCH_ROWS", 100)
     rows = applicants(300, seed=9).assign(sex="Female", age=30)
     rows.loc[:99, "job"], rows.loc[250, "income"] = "pilot", np.nan  # all of one part is new, but not of the whole
+    rows.loc[150] = np.nan
     (shipped / "new").mkdir()
     for start in (0, 100, 200):
         rows[start : start + 100].to_csv(shipped / "new" / f"{start:03}.csv", index=False)
     assert cli(shipped, f"predict new -o out.{suffix}") == 4
-    assert "'sex=Female, age<=40': 1 of 300" in capsys.readouterr().err
+    assert "'sex=Female, age<=40': 1 of 299" in capsys.readouterr().err
     written = getattr(pd, f"read_{suffix}")(shipped / f"out.{suffix}")
-    assert written["refusal"].dropna().to_dict() == {250: "income is blank"}
+    assert written["refusal"].dropna().to_dict() == {150: "every input is blank", 250: "income is blank"}
     assert written["prediction"].isna().tolist() == written["refusal"].notna().tolist()
     assert (shipped / f"out.{suffix}").stat().st_mode & 0o777 == 0o600
     assert cli(shipped, f"predict new -o out.{suffix} --accept-blanks") == 0

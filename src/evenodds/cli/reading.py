@@ -25,5 +25,5 @@ def add_read_arguments(parser: argparse.ArgumentParser) -> None:
         default={},
         metavar="KEY=VALUE",
         help="an answer about an ambiguous file: delimiter, decimal, dayfirst, first_year, header, units, "
-        "names, skip, sheet, missing, encoding or format",
+        "empty_rows, names, skip, sheet, missing, encoding or format",
     )

@@ -42,7 +42,7 @@ def read_file(name: str, path: Path, options: ReadOptions, whole: bool = False) 
                 _check_unpacked_size(name, path, stack)
             kind, plain = _unpacked(name, path, options, stack)
             for table in _READERS[kind](name, plain, options):
-                yield _without_blank_rows(table) if kind in ("csv", "excel") else table
+                yield _without_blank_rows(table, options.empty_rows) if kind in ("csv", "excel") else table
     except UnicodeError:
         raise InputError(
             f"{name} is not {options.encoding.upper()} text. Save it as UTF-8, or name its encoding "
@@ -187,7 +187,7 @@ def _flat(table: pa.Table) -> pa.Table:
     return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
 
 
-def _without_blank_rows(table: pa.Table) -> pa.Table:
+def _without_blank_rows(table: pa.Table, keep_empty: bool) -> pa.Table:
     """A row of nothing but dashes, as under a header, is blank too. A row of `?` is a person with no values."""
     rows = np.arange(len(table))
     for column in table.columns:
@@ -196,6 +196,8 @@ def _without_blank_rows(table: pa.Table) -> pa.Table:
         cells = column if len(rows) == len(table) else column.take(rows)
         blank = pc.equal(pc.ascii_trim(cells, " \t-"), "") if is_text(cells.type) else cells.is_null()
         rows = rows[mask(pc.fill_null(blank, True))]
+    if keep_empty and len(rows):
+        rows = rows[np.any([mask(column.is_valid()) for column in table.take(rows).columns], axis=0)]
     return table.filter(~np.isin(np.arange(len(table)), rows)) if len(rows) else table
 
 

@@ -28,6 +28,7 @@ class ReadOptions:
     dayfirst: bool | None = None
     first_year: int | None = None
     missing: tuple[str, ...] = ()
+    empty_rows: bool = False  # whether a row of empty cells is a row
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "ReadOptions":
@@ -50,6 +51,7 @@ _MEANINGS = {
     "skip": "the number of lines above the header",
     "header": "true or false",
     "units": "true or false",
+    "empty_rows": "true or false",
     "decimal": "a point or a comma",
     "dayfirst": "true or false",
     "first_year": "the earliest year that two digits can mean, such as 1930",
@@ -60,7 +62,7 @@ def _checked(key: str, value: Any) -> Any:
     text = str(value)
     if key in ("names", "missing"):
         return tuple(str(item).strip() for item in (value if isinstance(value, list | tuple) else text.split(",")))
-    if key in ("header", "units", "dayfirst"):
+    if key in ("header", "units", "dayfirst", "empty_rows"):
         return _FLAGS[text.lower()]
     if key == "encoding":
         return codecs.lookup(text).name

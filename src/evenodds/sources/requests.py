@@ -21,7 +21,9 @@ def request_rows(body: bytes, content_type: str, schema: Schema | None) -> pd.Da
         return _json_rows(body)
     if content_type == PARQUET:
         _check_cells(body)
-    return read_request(body, options={"format": "csv" if content_type == CSV else "parquet"}, schema=schema)
+    # Answers are paired with rows by position, so an empty row needs one too.
+    options = {"format": "csv" if content_type == CSV else "parquet", "empty_rows": True}
+    return read_request(body, options=options, schema=schema)
 
 
 def _check_cells(body: bytes) -> None:
