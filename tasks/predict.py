@@ -1,5 +1,6 @@
 """Applies the champion to a source, batch by batch."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -35,6 +36,8 @@ def predict_file(
         raise InputError(f"Cannot write {output}: give a name that ends in .csv or .parquet.")
     if output.exists() and Path(source).exists() and output.samefile(source):
         raise InputError(f"The predictions would overwrite their input, {source}. Choose another name.")
+    if output.parent.exists() and not os.access(output.parent, os.W_OK):
+        raise InputError(f"Cannot write {output}: its folder is read-only. Give -o a place that you can write to.")
     with connect(workspace.home, workspace.settings.name) as store:
         registry = Registry(store)
         champion = registry.required_champion()
