@@ -7,6 +7,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from evenodds._support.terminal import as_text
 from evenodds.errors import explained
 from evenodds.flows.notify import notify
 from evenodds.flows.retries import ATTENDED, UNATTENDED, retried
@@ -41,7 +42,7 @@ def monitor(
     ]
     parts = ["\n".join(findings.alerts + findings.notes), str(findings.audit or "\n".join(rates))]
     details = "\n\n".join(filter(None, parts))
-    print(f"{headline}\n{details}\n\nDetails: reports/monitor.json\nMLflow: {link}", flush=True)
+    print(as_text(f"{headline}\n{details}\n\nDetails: reports/monitor.json\nMLflow: {link}"), flush=True)
     create_markdown_artifact(
         f"### {headline}\n\n{code_block(details)}\n\n[The series in MLflow]({link})", key="monitor-summary"
     )

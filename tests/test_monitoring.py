@@ -62,6 +62,12 @@ def test_refused_rows_are_counted_by_group_and_the_rest_are_audited(watch):
     assert any(alert.startswith("200 of 3,000 rows got no decision") for alert in findings.alerts)
 
 
+def test_one_blank_among_a_few_rows_is_no_drift(watch):
+    rows = people(25, seed=1)
+    rows.loc[0, "income"] = np.nan
+    assert [alert for alert in watch.findings(rows).alerts if "drifted" in alert] == []
+
+
 def test_a_batch_that_predict_would_stop_is_an_alert_with_no_rates(watch):
     findings = watch.findings(people(500, seed=1).eval("income = income * 100"))
     assert "decides none of these rows" in findings.alerts[-1]

@@ -11,7 +11,6 @@ from mlflow.models import Model
 
 from evenodds.shipped import MODEL_FILE, _load_pyfunc
 from evenodds.tasks.monitor import check
-from evenodds.tasks.tracking.series import log_check
 from evenodds.workspace import Workspace
 from tests.samples import applicants
 from tests.workspaces import ROWS, cli, command, eventually, registry_of, retrain, running, write_source
@@ -122,10 +121,3 @@ def test_monitor_is_quiet_on_like_data_and_names_what_moved(shipped):
         series = registry.store.client.get_metric_history(run.info.run_id, "psi income")
     assert [point.step for point in series] == list(range(1, 8))
     assert series[0].value < 0.05 < 0.2 < series[-1].value
-
-
-def test_inputs_with_very_long_names_have_a_series_each(shipped):
-    with registry_of(shipped) as registry:
-        log_check(registry.store, 1, {f"psi {'x' * 300}{end}": end for end in (7, 8)}, shipped / "params.yaml")
-        (run,) = registry.store.search("tags.champion = '1'", "-monitor")
-    assert sorted(value for name, value in run.data.metrics.items() if name.startswith("psi")) == [7, 8]

@@ -36,8 +36,6 @@ MOVED = {
     "evenodds.stacking": "evenodds.training.stacking",
 }
 
-decide = Target.decide
-
 
 @dataclass(frozen=True, eq=False)
 class ShippedModel:
@@ -77,7 +75,7 @@ class ShippedModel:
         scores[decided] = self._scores(inputs if decided.all() else inputs[decided])
         prediction: Any = Target(self.classes).predictions(scores)
         if not decided.all():  # pandas' own types keep labels such as 0 and 1 whole beside a gap
-            prediction = pd.array(prediction)
+            prediction = pd.array(prediction, dtype="str") if prediction.dtype.kind == "U" else pd.array(prediction)
             prediction[~decided] = None
         refusal = pd.array(np.where(decided, np.array(None), refusals), dtype="str")
         return pd.DataFrame(dict(zip(OUTPUTS, (prediction, scores, refusal), strict=True)), index=rows.index)

@@ -14,7 +14,7 @@ from evenodds._support.own_code import python_files, with_imports
 from evenodds._support.requirements import installed
 from evenodds.config import Candidate
 from evenodds.models import MODELS, extra_packages, model_path
-from evenodds.shipped import MODEL_FILE as MODEL_FILE
+from evenodds.shipped import MODEL_FILE
 from evenodds.tasks.tracking.store import Store
 
 _NEEDS = ("numpy", "pandas", "pyarrow", "scikit-learn", "scipy")

@@ -12,6 +12,7 @@ from evenodds.tables.rarity import rounded
 # The usual reading of the population stability index: under 0.1 is no change, and over 0.2 a clear one.
 CLEAR_SHIFT = 0.2
 _FALSE_ALARMS = 0.01
+_FEWEST_IN_BIN = 5
 _MOST_CATEGORIES = 30
 _FEWEST_ROWS = 20  # a rarer value could point to a person, so it is counted under "other"
 
@@ -70,6 +71,8 @@ def _more_than_noise(counts: Ints, comparisons: int) -> bool:
     """Pearson's χ² test that the two rows of counts have different shares, with Bonferroni's correction."""
     from scipy.stats import chi2_contingency
 
+    # The test does not hold for nearly empty bins: one blank among a few rows would count as drift.
+    counts = counts[:, counts.sum(axis=0) >= _FEWEST_IN_BIN]
     if not counts.sum(axis=1).all():
         return False
     return bool(chi2_contingency(counts, correction=False).pvalue < _FALSE_ALARMS / comparisons)
