@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from evenodds.errors import InputError
+from evenodds.tasks.tracking.database import files_at
 from evenodds.tasks.tracking.store import FORMAT, Store
 
 PROFILE, SETTINGS, AUDIT = "data.profile.json", "settings.json", "audit.json"
 
 
-def run_files(store: Store, run: Run) -> ArtifactRepository:
-    # The client caches a run's place, which changes when a workspace moves, and it has no way to delete a file.
-    return get_artifact_repository(run.info.artifact_uri, store.client.tracking_uri)
+def run_files(store: Store, run: Run) -> Any:
+    return files_at(run.info.artifact_uri, store.client.tracking_uri)
 
 
 def has_run_file(store: Store, run_id: str, name: str) -> bool:
@@ -31,7 +30,7 @@ def has_model(store: Store, model_id: str) -> bool:
 
     with unless_absent():
         place = store.client.get_logged_model(model_id).artifact_location
-        files = get_artifact_repository(place, store.client.tracking_uri)
+        files = files_at(place, store.client.tracking_uri)
         listed = {file.path for folder in ("", "data") for file in files.list_artifacts(folder)}
         return listed >= {"MLmodel", f"data/{MODEL_FILE}"}
     return False

@@ -10,6 +10,7 @@ import tempfile
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import mlflow
@@ -129,3 +130,10 @@ def _follow_move(database: Path, root: Path) -> None:
 
 def _uri(database: Path) -> str:
     return f"sqlite:///{quote(str(database))}"
+
+
+def files_at(artifact_uri: str, tracking_uri: str) -> Any:
+    """MLflow's handle on a folder of artifacts. Its public client can delete none, and caches where they were."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    return get_artifact_repository(artifact_uri, tracking_uri)
