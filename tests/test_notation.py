@@ -78,6 +78,25 @@ def test_a_stray_word_marks_only_its_own_cell(tmp_path):
         np.testing.assert_array_equal(typed["income"], [1.5, np.nan, 3, 5])
 
 
+@pytest.mark.parametrize(
+    ("dates", "expected"),
+    [
+        (["13/04/2024"], ["2024-04-13"]),
+        (["04/13/2024", "03/04/2024"], ["2024-04-13", "2024-03-04"]),
+        (["2024-01-31", "2024-02-01", "13/04/2024"], ["2024-01-31", "2024-02-01", "2024-04-13"]),
+        (["03/04/2024"], [None]),
+        (["13/04/2024", "04/13/2024"], [None, None]),
+    ],
+    ids=range(5),
+)
+def test_after_iso_dates_the_rows_must_show_their_own_order(tmp_path, dates, expected):
+    schema = trained_on(tmp_path, HEADER + "1;10;2024-01-31\n2;20;2024-02-01\n")
+    for table in ways_in(tmp_path, schema, "".join(f"1;2;{day}\n" for day in dates)):
+        typed, strays = schema.apply_marking(table)
+        assert typed["applied"].tolist() == list(map(pd.Timestamp, expected))
+        assert strays["applied"].tolist() == [day is None for day in expected]
+
+
 def test_a_schema_from_before_notations_leaves_them_to_the_file(tmp_path):
     kinds = {"income": "number", "applied": "date"}
     schema = Schema.from_json({name: {"kind": kind, "spellings": [], "markers": []} for name, kind in kinds.items()})

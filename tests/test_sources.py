@@ -89,6 +89,8 @@ FILES = {
     "with index.parquet": CLEAN.set_axis([9, 3, 5, 1, 0, 7]).astype({"city": "category"}).to_parquet(),
     "a.jsonl": JSON_LINES,
     "a.jsonl.gz": gzip.compress(JSON_LINES.encode()),
+    "json with no suffix.gz": gzip.compress(JSON_LINES.encode()),
+    "bom.jsonl": "\ufeff" + JSON_LINES,
     "numbers as text.jsonl": JSON_LINES.replace('"age":41.0', '"age":"41"'),
     "array.json": CLEAN.to_json(orient="records", date_format="iso", indent=2),
     "a.xlsx": workbook(data=SHEET),
@@ -136,6 +138,7 @@ def test_an_ordinary_file_gives_the_clean_table(tmp_path, name):
         ("X1,X2,X3,X4,Y\n" + CSV, "two header rows.*skip=1", {"skip": 1}),
         (f"{HEADER}\nEUR,years,,,\n{BODY}", "two header rows.*units=true", {"units": "true"}),
         (CSV.encode("utf-16"), "not UTF-8 text.*encoding=utf-16", {"encoding": "utf-16"}),
+        (("Titel März\r\n\r\n" + CSV).encode("utf-16"), "not UTF-8 text", {"encoding": "utf-16"}),
         (CSV.encode("gb18030"), "not UTF-8 text", {"encoding": "gb18030"}),
         (CSV.replace("\n,52", "\nrefused,52"), "'income'.*'refused' in data row 3", {"missing": "refused"}),
         (workbook(old=SHEET[:3], new=SHEET), "several sheets with data: 'old', 'new'", {"sheet": "new"}),
@@ -145,7 +148,7 @@ def test_an_ordinary_file_gives_the_clean_table(tmp_path, name):
             None,
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_ambiguous_file_is_refused_until_an_option_answers(tmp_path, content, message, options):
     with pytest.raises(InputError, match=message):
@@ -173,6 +176,7 @@ def test_a_day_or_a_decimal_mark_is_never_guessed(tmp_path):
         ("a.csv", "", "is empty"),
         ("a.csv", HEADER + "\n", "no rows"),
         ("a.csv", CSV[:-16], "data row 6 has 3 fields, and the header has 5. The file may be cut short"),
+        ("a.csv", "Applicants\n\n" + CSV[:-16], "data row 6 has 3 fields"),
         ("a.csv", CSV.replace('"', ""), "data row 3 has 6 fields.*double quotes"),
         ("a.csv", CSV.replace("01,no", '01,"no').replace('"Köln, Süd"', "Köln"), "quote before 'no' is never closed"),
         ("a.csv.gz", FILES["a.csv.gz"][:-20], "cut short"),
@@ -185,7 +189,7 @@ def test_a_day_or_a_decimal_mark_is_never_guessed(tmp_path):
         ("a.zip", zipped(a=CSV, b=CSV), "holds 2 tables"),
         ("a.csv", ",".join(f"c{i}" for i in range(2001)) + "\n" + "1," * 2000 + "1\n", "2,001 columns.*limit is 2,000"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_damaged_file_is_refused(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -198,6 +202,7 @@ def test_a_damaged_file_is_refused(tmp_path, name, content, message):
         ({"delimeter": ";"}, "Did you mean 'delimiter'"),
         ({"skip": "two"}, "number of lines"),
         ({"encoding": "x"}, "'x'"),
+        *(({"delimiter": text}, "one ASCII character") for text in ('"', "\n", ";;", "§")),
     ],
 )
 def test_a_wrong_option_is_named(tmp_path, options, message):
@@ -331,6 +336,28 @@ def test_a_far_cell_is_refused_and_a_hidden_sheet_passed_over(tmp_path):
     book.save(path)
     with pytest.raises(InputError, match="row 1,048,576 and column 95: delete stray cells"):
         read_table(path)
+
+
+def test_a_far_cell_in_an_open_document_is_refused(tmp_path, monkeypatch):
+    def reaching(rows, columns):
+        cell = '<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>'
+        sheet = (
+            f'<table:table table:name="data"><table:table-row>{cell}</table:table-row>'
+            f'<table:table-row table:number-rows-repeated="{rows - 2}"><table:table-cell/></table:table-row>'
+            f'<table:table-row><table:table-cell table:number-columns-repeated="{columns - 1}"/>{cell}'
+            "</table:table-row></table:table>"
+        )
+        with zipfile.ZipFile(path := tmp_path / "a.ods", "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest/>")
+            archive.writestr("content.xml", sheet)
+        return path
+
+    with pytest.raises(InputError, match="too many cells: delete stray cells"):
+        read_table(reaching(1_048_576, 16_384))
+    monkeypatch.setattr(limits, "MAX_SHEET_CELLS", 999)
+    with pytest.raises(InputError, match="row 100 and column 10: delete stray cells"):
+        read_table(reaching(100, 10))
 
 
 def test_a_far_date_survives_parquets_old_timestamps(tmp_path):

@@ -41,12 +41,10 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
     if body and all(len(row) == len(rows[0]) + 1 and not row[-1] for row in body):
         rows[0].append("")  # every line but the header ends with a separator
     names, start = find_header(name, rows, options)
-    above = len("".join(lines[: ends[start]]).encode())
-    if head.startswith(codecs.BOM_UTF8):
-        above += len(codecs.BOM_UTF8)
+    above = ends[start]
     texts = dict.fromkeys(names, pa.string())
     yield pa.schema(texts, metadata={"delimiter": delimiter}).empty_table()
-    if not head[above:].strip():
+    if not text.removeprefix("".join(lines[:above])).strip():
         return
     ragged: list[Any] = []
 
@@ -55,25 +53,23 @@ def read_delimited(name: str, path: Path, options: ReadOptions) -> Iterator[pa.T
             ragged.append(row)
         return "error" if ragged else "skip"
 
-    with pa.input_stream(path) as stream:
-        stream.read(above)
-        last = ""
-        try:
-            for batch in pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
-                pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=[""]),
-            ):
-                if len(batch):
-                    last = batch.columns[-1][-1].as_py() or ""
-                yield pa.Table.from_batches([batch]).replace_schema_metadata({"delimiter": delimiter})
-        except pa.ArrowInvalid as error:
-            if ragged:
-                raise _ragged_error(name, ragged[0], delimiter) from None
-            if "straddl" in str(error):
-                check_row(name, MAX_ROW_BYTES + 1)
-            raise (UnicodeError() if "UTF8" in str(error) else error) from None
+    last = ""
+    try:
+        for batch in pyarrow.csv.open_csv(
+            path,
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=above, block_size=_BLOCK_BYTES, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+            pyarrow.csv.ConvertOptions(column_types=texts, strings_can_be_null=True, null_values=[""]),
+        ):
+            if len(batch):
+                last = batch.columns[-1][-1].as_py() or ""
+            yield pa.Table.from_batches([batch]).replace_schema_metadata({"delimiter": delimiter})
+    except pa.ArrowInvalid as error:
+        if ragged:
+            raise _ragged_error(name, ragged[0], above, delimiter) from None
+        if "straddl" in str(error):
+            check_row(name, MAX_ROW_BYTES + 1)
+        raise (UnicodeError() if "UTF8" in str(error) else error) from None
     # Arrow lets a quote that is never closed run to the end of the file.
     if last.endswith(("\n", "\r")) and delimiter in last:
         raise InputError(
@@ -98,13 +94,13 @@ def _delimiter(lines: list[str]) -> str:
     return " " if len(filled) > 1 and fit(" ")[0] == len(filled) else ","
 
 
-def _ragged_error(name: str, row: Any, delimiter: str) -> InputError:
+def _ragged_error(name: str, row: Any, lines_above: int, delimiter: str) -> InputError:
     cause = (
         "The file may be cut short or still being written; otherwise complete or remove that row."
         if row.actual_columns < row.expected_columns
         else f"Put a value that holds {delimiter!r} in double quotes, or name the separator (--read delimiter=';')."
     )
     return InputError(
-        f"{name}: data row {row.number:,} has {row.actual_columns} fields, and the header has "
+        f"{name}: data row {row.number - lines_above:,} has {row.actual_columns} fields, and the header has "
         f"{row.expected_columns}. {cause}"
     )

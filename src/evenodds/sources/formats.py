@@ -16,6 +16,8 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
+import pyarrow.parquet
 
 from evenodds.errors import InputError, PassingError
 from evenodds.sources import limits
@@ -28,6 +30,7 @@ from evenodds.tables.values import as_arrow, has_long_numbers, is_text, mask
 
 BATCH_ROWS = 100_000
 
+_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}  # which it also knows by these names
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 _FOREIGN = (".dta", ".sav", ".sas7bdat", ".xpt", ".rds", ".rdata", ".feather", ".arrow", ".orc", ".avro", ".pkl")
 _DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error, zipfile.BadZipFile, lzma.LZMAError, zlib.error)
@@ -38,9 +41,7 @@ def read_file(name: str, path: Path, options: ReadOptions, whole: bool = False) 
     before = path.stat()
     try:
         with ExitStack() as stack:
-            if whole and path.is_file() and path.suffix.lower() in COMPRESSIONS:
-                _check_unpacked_size(name, path, stack)
-            kind, plain = _unpacked(name, path, options, stack)
+            kind, plain = _opened(name, path, options, whole, stack)
             for table in _READERS[kind](name, plain, options):
                 yield _without_blank_rows(table, options.empty_rows) if kind in ("csv", "excel") else table
     except UnicodeError:
@@ -58,75 +59,66 @@ def read_file(name: str, path: Path, options: ReadOptions, whole: bool = False) 
         raise PassingError(f"{name} changed while it was being read. Try again when it is complete.")
 
 
-def _check_unpacked_size(name: str, path: Path, stack: ExitStack) -> None:
-    stream, _ = _decompressed(name, path, stack)
-    size = 0
-    while block := stream.read(1 << 20):
-        size += len(block)
-        limits.check_bytes(name, size)
+def _opened(name: str, path: Path, options: ReadOptions, whole: bool, stack: ExitStack) -> tuple[str, Path]:
+    """The format, and a file that its reader can open by name: a temporary copy where need be."""
+    suffix = path.suffix.lower()
+    if suffix in _FOREIGN and not options.format:
+        raise InputError(f"evenodds does not read {suffix} files such as {name}. Save it as CSV or Parquet.")
+    if not path.is_file():  # a pipe
+        path = _copied(path.open("rb"), suffix, stack)
+    content, inner_name = _unpacked(name, path, stack)
+    if not (start := content.read(4)):
+        raise InputError(f"{name} is empty. If it is still being written, try again when it is complete.")
+    kind = options.format or _SIGNATURES.get(start) or format_of(inner_name)
+    kind = kind or ("json" if start.startswith((b'{"', b"[{")) else "csv")
+    if suffix in COMPRESSIONS:
+        size = len(start)
+        while whole and (block := content.read(1 << 20)):
+            size += len(block)
+            limits.check_bytes(name, size)
+        if kind in ("parquet", "excel") or path.suffix not in _ARROW_CODECS:
+            path = _copied(_unpacked(name, path, stack)[0], "", stack)
+    if kind in ("csv", "json") and options.encoding != "utf-8":
+        # Given the encoding, Arrow's CSV reader decodes in a thread that hangs an early exit.
+        path = _copied(pa.transcoding_input_stream(pa.input_stream(path), options.encoding, "utf-8"), "", stack)
+    if whole and kind == "parquet":
+        announced = pyarrow.parquet.read_metadata(path)
+        limits.check_cells(name, announced.num_rows * announced.num_columns)
+        limits.check_bytes(name, sum(announced.row_group(i).total_byte_size for i in range(announced.num_row_groups)))
+    return kind, path
 
 
-def _decompressed(name: str, path: Path, stack: ExitStack) -> tuple[IO[bytes], str]:
-    """A compressed file's content, and the name that shows its format."""
+def _unpacked(name: str, path: Path, stack: ExitStack) -> tuple[IO[bytes], str]:
+    """A file's content behind any compression, and the name that shows its format."""
     suffix = path.suffix.lower()
     if suffix == ".zip":
         archive = stack.enter_context(zipfile.ZipFile(path))
         members = [member for member in archive.namelist() if format_of(member) and "__MACOSX" not in member]
         if len(members) != 1:
             raise InputError(f"{name} holds {len(members)} tables, not one. Unpack it and name a file or the folder.")
-        return archive.open(members[0]), members[0]
-    codec = {".gz": "gzip", ".zst": "zstd"}.get(suffix, suffix[1:])
-    return stack.enter_context(lzma.open(path) if codec == "xz" else pa.input_stream(path, codec)), path.name
+        return stack.enter_context(archive.open(members[0])), members[0]
+    codec = _ARROW_CODECS.get(suffix)
+    return stack.enter_context(lzma.open(path) if suffix == ".xz" else pa.input_stream(path, codec)), path.name
 
 
-def _unpacked(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> tuple[str, Path]:
-    """The format, and a file that Arrow can open by itself: a temporary copy where need be."""
-
-    def copy(stream: IO[Any], suffix: str, encoding: str | None = None) -> Path:
-        target = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="evenodds-")), "table" + suffix)
-        with stream, target.open("w", encoding=encoding, newline="") if encoding else target.open("wb") as out:
-            shutil.copyfileobj(stream, out)
-        return target
-
-    kind, suffix = options.format or format_of(path.name), path.suffix.lower()
-    if suffix in _FOREIGN and not kind:
-        raise InputError(f"evenodds does not read {suffix} files such as {name}. Save it as CSV or Parquet.")
-    if not path.is_file():  # a pipe
-        path = copy(path.open("rb"), suffix)
-    if suffix in COMPRESSIONS and path.suffix not in (".gz", ".bz2", ".zst", ".lz4"):  # which Arrow opens by name
-        stream, inner_name = _decompressed(name, path, stack)
-        kind, path = options.format or format_of(inner_name), copy(stream, "")
-    with path.open("rb") as file:
-        start = file.read(4)
-    if not start:
-        raise InputError(f"{name} is empty. If it is still being written, try again when it is complete.")
-    if start in _SIGNATURES and not options.format:
-        return _SIGNATURES[start], path
-    kind = kind or ("json" if start.startswith((b'{"', b"[{")) else "csv")
-    if kind in ("csv", "json") and options.encoding != "utf-8":
-        path = copy(io.TextIOWrapper(pa.input_stream(path), options.encoding, newline=""), "", "utf-8")
-    elif kind in ("parquet", "excel") and path.suffix in COMPRESSIONS:
-        path = copy(pa.input_stream(path), "")
-    return kind, path
+def _copied(stream: IO[bytes], suffix: str, stack: ExitStack) -> Path:
+    copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="evenodds-", suffix=suffix))  # noqa: SIM115
+    with stream:
+        shutil.copyfileobj(stream, copy)
+    copy.flush()
+    return Path(copy.name)
 
 
 def _read_parquet(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
-    import pyarrow.parquet
-
     # Old writers store moments in 96 bits, and nanoseconds would wrap 9999-12-31 round to 1816.
     with pyarrow.parquet.ParquetFile(path, pre_buffer=False, coerce_int96_timestamp_unit="us") as file:
-        limits.check_width(name, len(file.schema_arrow))
-        cells = file.metadata.num_rows * file.metadata.num_columns
-        size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
-        yield _flat(file.schema_arrow.empty_table()).replace_schema_metadata({"cells": str(cells), "bytes": str(size)})
+        yield _flat(file.schema_arrow.empty_table())
         for batch in file.iter_batches(BATCH_ROWS):
             yield _flat(pa.Table.from_batches([batch]))
 
 
 def _read_json(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Table]:
     """JSON Lines, or one array of objects."""
-    import pyarrow.json
-
     with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as file:
         done = 0
         while text := file.read(1 << 23):

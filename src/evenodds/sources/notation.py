@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from evenodds.errors import InputError
 from evenodds.sources.options import ReadOptions
 from evenodds.tables.columns import column_named
-from evenodds.tables.notation import SIGNS, dayfirst_evidence, decimal_evidence, in_iso, with_points
+from evenodds.tables.notation import SIGNS, agreed, dayfirst_evidence, decimal_evidence, in_iso, with_points
 from evenodds.tables.schema import Schema
 from evenodds.tables.values import LOCAL_DATE, Arrow, is_text, matches, quoted, with_full_years, without_markers
 
@@ -59,7 +59,7 @@ class Notation:
         """The mark that a column of figures was read with. One of whole numbers follows the rest of the file."""
         if name not in self.decimals:
             return None
-        return self.decimals[name] or self.options.decimal or (min(self.marks) if len(self.marks) == 1 else None)
+        return self.decimals[name] or self.options.decimal or agreed(self.marks)
 
     def _for_schema(self, name: str, column: Arrow) -> Arrow | None:
         known = self.schema.columns if self.schema else {}
@@ -108,10 +108,9 @@ class Notation:
         """A column that shows no order follows the file's other dates, or stays as it is."""
         for name in texts.keys() & self.dayfirst.keys():
             if self.dayfirst[name] is None:
-                shown = dayfirst_evidence(pc.unique(texts[name])).shown
-                self.dayfirst[name] = shown.pop() if len(shown) == 1 else None
-        if len(orders := set(self.dayfirst.values()) - {None}) == 1:
-            self.dayfirst = dict.fromkeys(self.dayfirst, orders.pop())
+                self.dayfirst[name] = agreed(dayfirst_evidence(pc.unique(texts[name])).shown)
+        if (order := agreed(self.dayfirst.values())) is not None:
+            self.dayfirst = dict.fromkeys(self.dayfirst, order)
 
 
 def _could_be_either(figure: str, delimiter: str) -> bool:

@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 
 from evenodds.errors import InputError
 from evenodds.sources.formats import BATCH_ROWS, read_file
-from evenodds.sources.limits import MAX_REQUEST_BYTES as MAX_REQUEST_BYTES
-from evenodds.sources.limits import check_bytes, check_cells, check_limit, check_width
+from evenodds.sources.limits import MAX_REQUEST_BYTES, check_bytes, check_cells, check_limit, check_width
 from evenodds.sources.location import Location, format_of
 from evenodds.sources.notation import Notation
 from evenodds.sources.options import ReadOptions
 from evenodds.tables.columns import column_named
+from evenodds.tables.notation import agreed
 from evenodds.tables.schema import Schema
 from evenodds.tables.values import Arrow, as_text, cell_text, has_long_numbers, is_number, is_text, quoted
 
@@ -70,7 +70,7 @@ def read_request(
     with tempfile.NamedTemporaryFile(prefix="evenodds-") as file:
         file.write(body)
         file.flush()
-        return _frame(list(reader.file_tables("The request", Path(file.name))))
+        return _frame(list(reader.rewritten("The request", read_file("The request", Path(file.name), reader.options))))
 
 
 @dataclass
@@ -85,13 +85,12 @@ class Reader:
         repetitive: dict[str, bool] = {}
         tables, cells, size = [], 0, 0
         for table in self.tables(location, query, whole=True):
-            announced = table.schema.metadata or {}  # Parquet tells its size before its first row
             if len(table):
                 tables.append(_compact(table, repetitive))
                 cells += table.num_rows * table.num_columns
                 size += tables[-1].nbytes
-            check_cells(location.source, cells + int(announced.get(b"cells", 0)))
-            check_bytes(location.source, size + int(announced.get(b"bytes", 0)))
+            check_cells(location.source, cells)
+            check_bytes(location.source, size)
         if not tables:
             raise InputError(
                 f"{location.source} is empty: it has no rows. If it is still being written, try again later."
@@ -106,11 +105,11 @@ class Reader:
         if query or location.is_database:
             from evenodds.sources.sql import read_query
 
-            yield from map(self._notation(location.source).rewrite, read_query(location, query))
+            yield from self.rewritten(location.source, read_query(location, query))
             return
         first: tuple[str, list[str]] | None = None
         for name, path in location.parts(whole):
-            tables = self.file_tables(name, path, whole)
+            tables = self.rewritten(name, read_file(name, path, self.options, whole))
             opening = next(tables, pa.table({}))
             first = first or (name, opening.column_names)
             renamed = {own: column_named(own, first[1]) or own for own in opening.column_names}
@@ -119,35 +118,29 @@ class Reader:
                     f"{name} and {first[0]} must have the same columns, but only one has {quoted(*sorted(odd))}."
                 )
             for table in chain([opening], tables):
-                notes = table.schema.metadata
                 table = table.rename_columns([renamed.get(own, own) for own in table.column_names])
-                table = table.replace_schema_metadata(notes)
                 yield table if name == location.source else _with_partitions(table, name)
 
-    def file_tables(self, name: str, path: Path, whole: bool = False) -> Iterator[pa.Table]:
-        notation = self._notation(name)
-        for table in read_file(name, path, self.options, whole):
+    def rewritten(self, name: str, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """The tables of one file or query, which has one notation."""
+        notation = Notation(name, self.options, self.schema)
+        self.notations.append(notation)
+        for table in tables:
             check_width(name, table.num_columns)
-            yield notation.rewrite(table).replace_schema_metadata(table.schema.metadata)
+            yield notation.rewrite(table)
 
     def recorded_in(self, schema: Schema) -> Schema:
         """The schema with the missing markers, and each column's notation where all files that show one agree."""
         columns = {}
         for name, column in schema.columns.items():
-            decimals = {notation.decimal_of(name) for notation in self.notations} - {None}
-            orders = {notation.dayfirst.get(name) for notation in self.notations} - {None}
             columns[name] = replace(
                 column,
                 markers=self.options.missing,
-                decimal=decimals.pop() if len(decimals) == 1 else None,
+                decimal=agreed(notation.decimal_of(name) for notation in self.notations),
                 first_year=self.options.first_year,
-                dayfirst=orders.pop() if len(orders) == 1 else None,
+                dayfirst=agreed(notation.dayfirst.get(name) for notation in self.notations),
             )
         return Schema(columns)
-
-    def _notation(self, name: str) -> Notation:
-        self.notations.append(Notation(name, self.options, self.schema))
-        return self.notations[-1]
 
 
 def _with_partitions(table: pa.Table, name: str) -> pa.Table:
@@ -185,14 +178,10 @@ def _compact(table: pa.Table, repetitive: dict[str, bool]) -> pa.Table:
 
 
 def _frame(tables: list[pa.Table]) -> pd.DataFrame:
-    names = list(dict.fromkeys(name for table in tables for name in table.column_names))
-    tables = [table for table in tables if len(table)] or tables[:1]
     pieces = [(len(table), dict(zip(table.column_names, table.columns, strict=True))) for table in tables]
     columns = {}
-    for name in names:
-        column = _joined(
-            [piece[name] if name in piece else pa.chunked_array([pa.nulls(rows)]) for rows, piece in pieces]
-        )
+    for name in dict.fromkeys(name for table in tables for name in table.column_names):
+        column = _joined([piece.get(name, pa.chunked_array([pa.nulls(rows)])) for rows, piece in pieces])
         coded = pa.types.is_dictionary(column.type)
         columns[name] = column.to_pandas().array if coded else pd.arrays.ArrowExtensionArray(column)
     return pd.DataFrame(columns, copy=False)

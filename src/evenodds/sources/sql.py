@@ -8,7 +8,6 @@ import sqlalchemy
 
 from evenodds.errors import InputError, PassingError
 from evenodds.sources.layout import unique_names
-from evenodds.sources.limits import check_width
 from evenodds.sources.location import Location
 from evenodds.tables.values import as_arrow
 
@@ -31,7 +30,6 @@ def read_query(location: Location, query: str | None) -> Iterator[pa.Table]:
                 connection.exec_driver_sql("PRAGMA query_only = ON")
             result = streamed.exec_driver_sql(query)
             names = unique_names(list(result.keys()))
-            check_width("The query's result", len(names))
             yield pa.table([pa.nulls(0)] * len(names), names)
             while rows := result.fetchmany(_BATCH_ROWS):
                 yield pa.table([as_arrow(column) for column in zip(*rows, strict=True)], names)
@@ -47,16 +45,12 @@ def read_query(location: Location, query: str | None) -> Iterator[pa.Table]:
 def _engine(location: Location) -> sqlalchemy.Engine:
     try:
         url = sqlalchemy.make_url(re.sub("^postgres://", "postgresql://", location.url))
-        backend = url.get_backend_name()
-        if backend == "sqlite":
+        if url.get_backend_name() == "sqlite":
             if not (path := location.root / (url.database or "")).is_file():  # connecting would create it
                 raise InputError(f"The database {location.source} does not exist (looked for {path.absolute()}).")
             url = url.set(database=str(path))
-        elif backend == "postgresql":
-            if url.drivername == backend:
-                url = url.set(drivername="postgresql+psycopg")
-            if "psycopg" in url.drivername:
-                url = url.update_query_dict({"connect_timeout": "20", **url.query})
+        elif "psycopg" in url.get_driver_name():
+            url = url.update_query_dict({"connect_timeout": "20", **url.query})
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
     except InputError:
         raise

@@ -26,18 +26,22 @@ def read_workbook(name: str, path: Path, options: ReadOptions) -> Iterator[pa.Ta
         _check_size(name, path)
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+            # Excel's formats often bear each other's names. Only by its name does a refused .ods get its reason.
+            book = CalamineWorkbook.from_object(path if path.suffix == ".ods" else file)
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise unknown("sheet", options.sheet, book.sheet_names)
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         titles = [options.sheet] if options.sheet else visible or book.sheet_names
         sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
     except CalamineError as error:
+        if "Cell limit" in str(error):  # its own guard for .ods
+            raise InputError(f"{name} has too many cells: delete stray cells, or save it as CSV.") from None
         raise OSError(str(error)) from None
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
     if len(tables) > 1:
         filled = quoted(*(sheet.name for sheet in tables))
         raise InputError(f"{name} has several sheets with data: {filled}. Name one (--read sheet=NAME).")
+    _check_cells(name, tables[0].total_height + 1, tables[0].total_width + 1)  # .ods and .xlsb are not scanned
     rows = tables[0].to_python(skip_empty_area=False)
     margin = tables[0].start[1] if tables[0].start else 0
     head = [list(map(cell_text, row[margin:])) for row in rows[: SAMPLE_ROWS + (options.skip or 0)]]
@@ -64,8 +68,12 @@ def _check_size(name: str, path: Path) -> None:
                     if cells := _FILLED_CELL.findall(block):
                         rows = max(rows, int(cells[-1][1]))
                         columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
-            way_out = f"A sheet reaches row {rows:,} and column {columns:,}: delete stray cells, or save it as CSV."
-            limits.check_limit(name, rows * columns, limits.MAX_SHEET_CELLS, "cells in a sheet", way_out)
+            _check_cells(name, rows, columns)
+
+
+def _check_cells(name: str, rows: int, columns: int) -> None:
+    way_out = f"A sheet reaches row {rows:,} and column {columns:,}: delete stray cells, or save it as CSV."
+    limits.check_limit(name, rows * columns, limits.MAX_SHEET_CELLS, "cells in a sheet", way_out)
 
 
 def _column_number(letters: bytes) -> int:

@@ -1,6 +1,6 @@
 """Local notations (1.234,5 and 31/12/2024), and how to rewrite them into the one that all later code reads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,12 @@ class Evidence:
     @property
     def shown(self) -> set[Any]:
         return {notation for notation, texts in self.only.items() if texts.any()}
+
+
+def agreed(notations: Iterable[Any]) -> Any:
+    """The one notation among those that are not None. None if they differ, or there are none."""
+    found = set(notations) - {None}
+    return found.pop() if len(found) == 1 else None
 
 
 def decimal_evidence(texts: Arrow) -> Evidence:
@@ -62,13 +68,16 @@ def as_at_training(columns: Mapping[str, Arrow], option: str, settled: Any) -> d
     """Text columns rewritten from the notation that training settled: `option` is `decimal` or `dayfirst`.
 
     A text has one value whatever stands beside it. So rows that are plainly in the other notation are read only if
-    none of them could be read in both.
+    none of them could be read in both. Where training showed no date order, the rows must show one, as a file's must.
     """
     if settled == "." and not any(mask(pc.match_substring(column, ",")).any() for column in columns.values()):
         return dict(columns)
     evidence_of, rewrite = _NOTATIONS[option]
     texts = pc.unique(pa.concat_arrays([pc.unique(column).cast(pa.string()) for column in columns.values()]))
     evidence = evidence_of(texts)
+    if settled is None:
+        shown = agreed(evidence.shown)
+        return {name: column if shown is None else rewrite(column, shown) for name, column in columns.items()}
     (other,) = set(evidence.only) - {settled}
     if evidence.only[other].sum() <= evidence.only[settled].sum():
         return {name: rewrite(column, settled) for name, column in columns.items()}

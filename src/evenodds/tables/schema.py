@@ -59,7 +59,7 @@ class Column:
     @property
     def notation(self) -> tuple[str, Any] | None:
         """The read option, and its value, by which this column's text is read."""
-        if self.dayfirst is not None:
+        if self.dayfirst is not None or (self.kind == "date" and not self.decimal):
             return "dayfirst", self.dayfirst
         return ("decimal", self.decimal or ".") if self.decimal or self.kind == "number" else None
 
@@ -216,11 +216,7 @@ def hidden_kind(name: str, distinct: Distinct, way_out: str | None) -> Kind | No
         scale = strays.any() and (~strays).sum() <= 12 and distinct.counts[strays].min() >= max(5, len(present) / 50)
         if scale or _long_ids(numbers):
             return None
-    elif _mostly(
-        sample,
-        _look_like_dates(sample),
-        sample.dates[1],
-    ):
+    elif _mostly(sample, _look_like_dates(sample), sample.dates[1]):
         kind, strays = "date", distinct.dates[1]
         # Asked even of an unused column: its type, and so each row's key, must not turn on today's date.
         if strays.any() and lacks_century(distinct.texts.filter(strays)).all():
