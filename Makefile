@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH):$(SERVERS)/bin
 INSTALL := uv pip install --quiet --python "$(BIN)/python" --compile-bytecode --constraint constraints.txt
 PYTEST := pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install run test test-teams test-all lint types servers pins
+.PHONY: install run test test-teams test-all suite lint types servers pins
 
 install: .venv/.installed
 
@@ -18,8 +18,10 @@ test: lint types
 test-teams: .venv/.developer servers
 	$(PYTEST) -m teams
 
-# Both in one run, which shares their servers.
-test-all: lint types servers
+test-all: lint types suite
+
+# Both kinds of test in one run, which shares their servers.
+suite: .venv/.developer servers
 	$(PYTEST)
 
 lint: .venv/.developer

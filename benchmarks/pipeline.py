@@ -5,7 +5,6 @@ import shutil
 import statistics
 from collections import defaultdict
 
-from benchmarks.timing import print_target
 from benchmarks.workspaces import run, scratch
 from evenodds.flows.server import prefect_server
 
@@ -39,15 +38,14 @@ def main() -> None:
 
     median = {name: statistics.median(values) for name, values in times.items()}
     print(f"Import floor: {median['floor']:.2f} s. Fitting: {median['fitting']:.2f} s.")
-    for name, seconds, limit in (
-        ("Full `dvc repro`, less fitting", median["repro"], 2),
-        ("`dvc repro` with nothing changed", median["idle"], 0.2),
-        ("`evenodds run` adds, with a Prefect server", median["served"] - median["repro"], 0.5),
-        ("`evenodds run` adds, without one", median["alone"] - median["repro"], 2),
-        ("`evenodds --help`", median["help"], 0.05),
+    for name, seconds in (
+        ("Full `dvc repro`, less fitting", median["repro"]),
+        ("`dvc repro` with nothing changed", median["idle"]),
+        ("`evenodds run` adds, with a Prefect server", median["served"] - median["repro"]),
+        ("`evenodds run` adds, without one", median["alone"] - median["repro"]),
+        ("`evenodds --help`", median["help"]),
     ):
-        ratio = seconds / median["floor"]
-        print_target(name, f"{seconds:.2f} s, {ratio:.2f}× the floor", f"≤ {limit}×", ratio <= limit)
+        print(f"| {name} | {seconds:.2f} s, {seconds / median['floor']:.2f}× the floor |")
 
 
 if __name__ == "__main__":

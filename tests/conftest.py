@@ -33,6 +33,11 @@ with prefect_server(0) as url:
 """
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that no worker is left to run it alone at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("teams") is None)
+
+
 @pytest.fixture(scope="session")
 def built_once(tmp_path_factory):
     """`built_once(name, build)` gives a folder that `build(folder)` has filled, in this worker or another."""

@@ -4,9 +4,12 @@ import ast
 import subprocess
 import sys
 import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from evenodds.config import load_settings
 from evenodds.tasks.versioning.scaffold import render_settings
@@ -83,3 +86,18 @@ def test_the_checkouts_params_yaml_and_the_manual_list_every_setting():
     for section, values in settings.model_dump(by_alias=True).items():
         for name in [f"{section}.{key}" for key in values] if isinstance(values, dict) else [section]:
             assert f"`{name}`" in manual
+
+
+def test_every_python_gets_the_same_scikit_learn():
+    """A model that one release has pickled need not load in another."""
+    pins = [line for line in (ROOT / "constraints.txt").read_text().splitlines() if line.startswith("scikit-learn==")]
+    assert pins == [f"scikit-learn=={metadata.version('scikit-learn')}"]
+
+
+@pytest.mark.parametrize("name", ["dvc", "mlflow", "prefect", "scikit-learn"])
+def test_a_tool_whose_insides_matter_is_held_to_the_tested_release(name):
+    listed = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    allowed = next(requirement.specifier for requirement in listed if requirement.name == name)
+    tested = Version(metadata.version(name))
+    assert tested in allowed
+    assert f"{tested.major}.{tested.minor + 1}" not in allowed

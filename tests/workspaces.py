@@ -126,7 +126,13 @@ def running(root, line, **environment):
     """A command in the background, ended with everything that it started. Its output is in `process.log`."""
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
-            shlex.split(line), cwd=root, env=os.environ | environment, stdout=log, stderr=log, start_new_session=True
+            shlex.split(line),
+            cwd=root,
+            env=os.environ | environment,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits deafness to it
         )
         process.log = Path(log.name)
         try:

@@ -9,11 +9,21 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        # The oldest that evenodds supports, and the newest that Great Expectations does.
+        python: ["3.11", "3.14"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
+        id: python
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
+      - uses: actions/cache@v4
+        with:
+          path: .venv
+          key: venv-${{ runner.os }}-${{ steps.python.outputs.python-version }}-${{ hashFiles('constraints.txt', 'pyproject.toml', 'Makefile') }}
       # For SeaweedFS. The runner's image has PostgreSQL.
       - uses: mamba-org/setup-micromamba@v2
         with:
