@@ -18,7 +18,7 @@ from evenodds.tasks.rendering.summary import code_block, markdown_summary, termi
 from evenodds.tasks.versioning.locks import whole_run
 from evenodds.tasks.versioning.pipeline import Pipeline
 from evenodds.tasks.versioning.repository import has_remote, push
-from evenodds.tasks.versioning.stages import record_failure
+from evenodds.tasks.versioning.stages import reason_to_keep, record_failure
 from evenodds.workspace import Workspace
 
 HELD_BACK, SKIPPED = "HeldBack", "Skipped"
@@ -64,8 +64,9 @@ def _run(workspace: Workspace, ignore_champion: bool, delays: tuple[float, ...])
     except Exception as error:
         failure = explained(error) or error
         record_failure(workspace, step, failure)
-        create_markdown_artifact(f"### Failed at {step}\n\n{code_block(str(failure))}", key="retrain-summary")
-        notify(workspace, f"Failed at {step}.", str(failure))
+        reason = reason_to_keep(workspace, str(failure))
+        create_markdown_artifact(f"### Failed at {step}\n\n{code_block(reason)}", key="retrain-summary")
+        notify(workspace, f"Failed at {step}.", reason)
         raise
 
 

@@ -25,8 +25,8 @@ from evenodds.tasks.tracking.registry import (
     met,
 )
 from evenodds.tasks.tracking.runs import Run, logged_run
+from evenodds.tasks.versioning.repository import fetch_data
 from evenodds.tasks.versioning.results import Results
-from evenodds.tasks.versioning.stored import fetch_data
 
 RECENT_CHAMPIONS = 10
 _WAIVED = "champion_ignored"

@@ -16,9 +16,9 @@ from evenodds.tasks import train, weight
 from evenodds.tasks.tracking.artifacts import PROFILE, SETTINGS
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.store import connect
+from evenodds.tasks.versioning.repository import fetch_data
 from evenodds.tasks.versioning.results import Results
 from evenodds.tasks.versioning.scaffold import render_settings
-from evenodds.tasks.versioning.stored import fetch_data
 from evenodds.workspace import Workspace
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="evenodds-prefect-")
 keep_to_this_machine(Path(_PREFECT_HOME.name))
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 os.environ["EVENODDS_RETRY_SECONDS"] = "0,0"
+gc.set_threshold(200_000, 50, 50)  # as the command does: the tools' millions of objects stay alive
 # The workers already fill the cores.
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(name, "1")

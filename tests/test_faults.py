@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from evenodds.errors import InputError, PassingError
+from evenodds.tasks.versioning.outputs import refuse_users_files
 from evenodds.tasks.versioning.pipeline import Pipeline
 from evenodds.workspace import Workspace
 from tests.workspaces import (
@@ -88,6 +89,8 @@ def test_what_a_kill_leaves_in_each_other_step(shipped, tmp_path):
     assert waiting == {}
     for step, root in left.items():
         assert history(root) == ((2, [1, 2]) if step == "promote" else (1, [1]))
+        refuse_users_files(Workspace(root))  # nothing that was left stands in the next run's way
+    for root in (left["ingest"], left["promote"]):
         assert retrain(root)["decision"] == "promoted"
         assert history(root) == (2, [1, 2])
 
@@ -184,18 +187,19 @@ def test_a_full_disk(shipped, small_disk, capsys):
     assert history(root) == (2, [1, 2])
 
 
-@pytest.mark.parametrize(("lines", "message"), [(0, "is empty"), (1, "no rows"), (8, "rows")])
-def test_an_emptied_source_fails_and_says_so(shipped, lines, message):
-    source = shipped / "loans.csv"
-    source.write_text("".join(source.read_text().splitlines(keepends=True)[:lines]))
+@pytest.mark.parametrize(
+    ("bytes_kept", "message"),
+    [(0, "is empty"), (34, "no rows"), (37, "may be cut short"), (150_003, "may be cut short")],
+)
+def test_an_emptied_source_or_one_cut_within_a_row_fails_and_says_so(shipped, bytes_kept, message):
+    os.truncate(shipped / "loans.csv", bytes_kept)
     with pytest.raises(InputError, match=message):
         retrain(shipped)
     assert history(shipped) == (1, [1])
 
 
-def test_a_half_written_source_is_held(shipped):
-    text = (shipped / "loans.csv").read_text()
-    (shipped / "loans.csv").write_text(text[: text.index("\n", len(text) // 2) + 4])
+def test_a_source_cut_between_rows_is_held(shipped):
+    write_source(shipped, ROWS // 2)
     assert "data" in failed_rules(retrain(shipped))
     assert history(shipped)[0] == 1
 

@@ -143,6 +143,18 @@ def test_a_secret_in_the_source_is_not_logged_with_the_failure(shipped):
     assert [path for path in kept if b"hunter2" in path.read_bytes()] == []
 
 
+def test_only_the_terminal_shows_a_cell_that_a_failure_quotes(shipped, prefect_api, capfd):
+    write_source(shipped, change=lambda table: table.assign(approved=["Ada Byron", *table["approved"][1:]]))
+    assert cli(shipped, "run") == 2
+    assert "Ada Byron" in capfd.readouterr().err
+    runs = httpx.post(f"{prefect_api}/flow_runs/filter").json()
+    (run,) = [run for run in runs if run["parameters"].get("root") == str(shipped)]
+    artifacts = httpx.post(f"{prefect_api}/artifacts/filter", json={"flow_runs": {"id": {"any_": [run["id"]]}}}).text
+    for kept in (run["state"]["message"], artifacts, gate_json(shipped)["reason"]):
+        assert "The label column 'approved'" in kept
+        assert "Ada Byron" not in kept
+
+
 def test_failed_checks_stop_the_run_before_training(shipped, capfd):
     write_source(shipped, change=lambda t: t[(t["sex"] == "Male") | (t["age"] <= 40) | (t["approved"] == "no")])
     assert cli(shipped, "run") == 2

@@ -74,7 +74,7 @@ def test_the_gate_ships_a_treated_model(trained):
 
 
 def test_dvc_versions_the_images_and_notices_a_changed_one(trained):
-    from evenodds.tasks.versioning.pipeline import open_dvc
+    from evenodds.tasks.versioning.repository import open_dvc
 
     (copy := next((trained / "data/ingest/images").iterdir())).unlink()
     with open_dvc(trained) as repo:

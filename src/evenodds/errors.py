@@ -10,6 +10,7 @@ class EvenoddsError(Exception):
     """A failure whose message says all that the user needs."""
 
     exit_code = 1
+    unabridged: str | None = None  # for the terminal, if the message has had cells of the data taken out for logs
 
 
 class InputError(EvenoddsError, ValueError):

@@ -90,8 +90,12 @@ def _users_reports(workspace: Workspace) -> list[Path]:
 
 def _has_run(workspace: Workspace) -> bool:
     """Whether a run, here or in the original of a clone, has found the stages' places free and taken them."""
-    stamp = workspace.output("probe") / "ingest.json"
-    return _holds(stamp, '"code":') or _holds(workspace.root / "dvc.lock", "evenodds stage")
+    traces = {
+        workspace.output("probe") / "ingest.json": '"code":',
+        workspace.root / "dvc.lock": "evenodds stage",
+        workspace.reports / "logged.json": '"data_hash":',
+    }
+    return any(_holds(path, text) for path, text in traces.items())
 
 
 def _holds(path: Path, text: str) -> bool:

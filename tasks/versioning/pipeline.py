@@ -15,8 +15,7 @@ from evenodds.errors import DISK_FULL, EvenoddsError, InputError, PassingError
 from evenodds.tasks.versioning import repository
 from evenodds.tasks.versioning.outputs import refuse_users_files
 from evenodds.tasks.versioning.repository import StageFailedError
-from evenodds.tasks.versioning.repository import open_dvc as open_dvc
-from evenodds.tasks.versioning.stages import FLOW_VARIABLE, failure_file, settings_hash
+from evenodds.tasks.versioning.stages import FLOW_VARIABLE, failure_file, reason_to_keep, settings_hash
 from evenodds.workspace import STAGES, Workspace
 
 
@@ -67,7 +66,9 @@ class Pipeline:
         file = failure_file(self.workspace)
         message = read_json(file) if file.exists() else None
         if error.code == InputError.exit_code:
-            return InputError(message or str(error))
+            refusal = InputError(reason_to_keep(self.workspace, message or str(error)))  # Prefect stores it
+            refusal.unabridged = message
+            return refusal
         if error.code == PassingError.exit_code:
             return PassingError(message or DISK_FULL)  # there was no room for the message either
         if error.ended_by(*signal.Signals):  # as by the system's memory limit: it may get through next time

@@ -1,5 +1,6 @@
 """Every call into DVC. It documents only its command line, so pyproject.toml holds it to the tested release."""
 
+import json
 import logging
 import os
 import signal
@@ -106,6 +107,30 @@ def push(root: Path) -> None:
     """Send the outputs to DVC's remote, so that colleagues can rebuild any champion from its data."""
     with open_dvc(root) as repo:
         repo.push(["dvc.yaml"])
+
+
+def fetch_data(root: Path, data_hash: str, folder: Path, images: bool = True) -> bool:
+    """Copy a past run's data into `folder` from the cache or the remote, and say whether all of it was there."""
+    with open_dvc(root) as repo:
+
+        def copy(digest: str, target: Path) -> bool:
+            store = repo.cache.local
+            if not store.exists(digest) and repo.config["core"].get("remote"):
+                store = repo.cloud.get_remote_odb()
+            if not store.exists(digest):
+                return False
+            target.parent.mkdir(parents=True, exist_ok=True)
+            store.fs.get_file(store.oid_to_path(digest), str(target))
+            return True
+
+        listing = folder / data_hash
+        if not copy(data_hash, listing):
+            return False
+        files = {entry["relpath"]: entry["md5"] for entry in json.loads(listing.read_bytes())}
+        listing.unlink()
+        return all(
+            copy(digest, folder / name) for name, digest in files.items() if images or not name.startswith("images/")
+        )
 
 
 def is_sound_lock(path: Path) -> bool:

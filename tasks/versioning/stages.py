@@ -68,17 +68,24 @@ def record_failure(workspace: Workspace, stage: str, error: Exception) -> None:
     """Replace the last run's reports, which could be taken for this one's, and note the failure in MLflow."""
     if isinstance(error, BusyError):
         return
+    from evenodds.tasks.tracking.runs import log_failure
+    from evenodds.tasks.tracking.store import connect
+
     # Whatever stopped the run may stop this too, and must stay the error that the user sees.
     with suppress(EvenoddsError, OSError):
         if not users_files(workspace, "report"):
             for stale in ("report.html", "gate.json", "logged.json"):
                 (workspace.reports / stale).unlink(missing_ok=True)
-            record = {"format": 1, "decision": "failed", "passed": False, "stage": stage, "reason": str(error)}
+            reason = reason_to_keep(workspace, str(error))
+            record = {"format": 1, "decision": "failed", "passed": False, "stage": stage, "reason": reason}
             write_json(workspace.reports / "gate.json", record)
         workspace.check_settings()  # they are about to be logged
-
-        from evenodds.tasks.tracking.runs import log_failure
-        from evenodds.tasks.tracking.store import connect
-
         with connect(workspace.home, workspace.settings.name) as store:
             log_failure(store, workspace, stage, str(error))
+
+
+def reason_to_keep(workspace: Workspace, message: str) -> str:
+    """For reports, Prefect and notifications. Only the terminal shows a cell that the message quotes."""
+    from evenodds.tasks.tracking.privacy import without_cells
+
+    return without_cells(message, workspace)

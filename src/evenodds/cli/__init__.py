@@ -53,7 +53,7 @@ def dispatch(argv: Sequence[str]) -> int:
     except Exception as error:
         if (failure := explained(error)) is None:
             raise
-        print(as_text(str(failure)), file=sys.stderr)
+        print(as_text(failure.unabridged or str(failure)), file=sys.stderr)
         return failure.exit_code
     except KeyboardInterrupt:
         return 130
