@@ -189,7 +189,7 @@ def test_a_full_disk(shipped, small_disk, capsys):
 
 @pytest.mark.parametrize(
     ("bytes_kept", "message"),
-    [(0, "is empty"), (34, "no rows"), (37, "may be cut short"), (150_003, "may be cut short")],
+    [(0, "is empty"), (34, "no rows"), (37, "may be cut short"), (150, "may be cut short")],
 )
 def test_an_emptied_source_or_one_cut_within_a_row_fails_and_says_so(shipped, bytes_kept, message):
     os.truncate(shipped / "loans.csv", bytes_kept)

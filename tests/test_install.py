@@ -17,7 +17,8 @@ ROOT = Path(__file__).parent.parent
 
 
 def test_the_quickstart_from_a_git_url(tmp_path, prefect_api, monkeypatch):
-    for name in command(ROOT, "git ls-files --cached --others --exclude-standard").splitlines():
+    uncommitted = command(ROOT, "git ls-files --others --exclude-standard src flows tasks")
+    for name in (command(ROOT, "git ls-files") + uncommitted).splitlines():
         if os.path.lexists(ROOT / name):
             (tmp_path / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, tmp_path / "repo" / name, follow_symlinks=False)
