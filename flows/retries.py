@@ -16,6 +16,7 @@ R = TypeVar("R")
 # Seconds before each new try. A person at the terminal should hear of an outage sooner than a schedule does.
 UNATTENDED = (10.0, 60.0, 300.0)
 ATTENDED = (1.0, 3.0)
+_MOST_RETRIES = 50  # Prefect's limit
 
 
 def retried(name: str, step: Callable[P, R], delays: tuple[float, ...]) -> Task[P, R]:
@@ -32,10 +33,12 @@ def retried(name: str, step: Callable[P, R], delays: tuple[float, ...]) -> Task[
 
 def _chosen_delays() -> tuple[float, ...]:
     text = os.environ.get("EVENODDS_RETRY_SECONDS", "")
-    try:
-        return tuple(float(seconds) for seconds in text.split(",")) if text else ()
-    except ValueError:
-        raise InputError(f"EVENODDS_RETRY_SECONDS is {text!r}. Give the waits in seconds, such as 10,60,300.") from None
+    waits = [seconds.strip() for seconds in text.split(",")] if text else []
+    if len(waits) > _MOST_RETRIES or not all(seconds.isdecimal() for seconds in waits):
+        raise InputError(
+            f"EVENODDS_RETRY_SECONDS is {text!r}. Give up to {_MOST_RETRIES} waits in seconds, such as 10,60,300."
+        )
+    return tuple(float(seconds) for seconds in waits)
 
 
 def _is_passing(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:

@@ -80,7 +80,7 @@ def test_a_worker_retrains_through_an_outage_and_a_colleague_rebuilds(mlflow_ser
         state = httpx.get(f"{prefect_api}/flow_runs/{run}", timeout=60).json()["state"]
         return state["type"] not in ("SCHEDULED", "PENDING", "RUNNING") and state["name"]
 
-    patient = {"EVENODDS_RETRY_SECONDS": ",".join(["2"] * 60), "PREFECT_WORKER_QUERY_SECONDS": "1"}
+    patient = {"EVENODDS_RETRY_SECONDS": ",".join(["2"] * 50), "PREFECT_WORKER_QUERY_SECONDS": "1"}
     with running(tmp_path, "prefect worker start --pool evenodds", **patient) as worker:
         eventually(lambda: "trying again: MLflow could not be used" in worker.log.read_text(), seconds=300)
         with mlflow_server():
