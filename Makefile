@@ -22,6 +22,7 @@ test-all: lint types suite
 
 # Both kinds of test in one run, which shares their servers.
 suite: .venv/.developer servers
+	python -m compileall -q src flows tasks  # once, and not in each of the hundreds of processes
 	$(PYTEST)
 
 lint: .venv/.developer

@@ -20,14 +20,20 @@ def run(workspace: Workspace) -> None:
     own_models = [own_module(workspace, candidate.model) for candidate in candidates]
     named = {name for candidate in candidates for name in input_files(candidate.model, candidate.options)}
     model_inputs = sorted(workspace.root / Path(name).expanduser() for name in named)
+    # Stages read these from other stages' sections. They are here because a workspace keeps its own dvc.yaml.
+    pooling = {"min_cell_rows": settings.validation.min_cell_rows}
+    policy = {"tolerance": settings.evaluate.tolerance, "metric": settings.promote.metric}
     inputs: dict[str, dict[str, object]] = {
         "ingest": {"source": source_stamp(settings.ingest, workspace.home, workspace.scratch)},
-        "weight": {"treatments": sorted({candidate.treatment for candidate in candidates})},
+        "weight": {"treatments": sorted({candidate.treatment for candidate in candidates}), **pooling},
         "train": {
             "scikit-learn": metadata.version("scikit-learn"),
             "own models": files_fingerprint(file for path in own_models if path for file in with_imports(path)),
             "files that models read": files_fingerprint(path for path in model_inputs if path.is_file()),
+            **pooling,
+            **policy,
         },
+        "evaluate": policy,
         "report": {"templates": files_fingerprint(sorted(TEMPLATES.glob("report*")))},
     }
     for stage in STAGES:

@@ -114,8 +114,8 @@ def test_dvc_reruns_only_what_changed_and_its_own_commands_work(shipped):
     assert not re.search(r"parquet|\.model|mlruns/m|cache", command(shipped, "git ls-files"))
     assert stages_run(command(shipped, "dvc repro")) == ["probe"]
 
-    configure(shipped, {"evaluate.tolerance": 0.25})
-    assert stages_run(command(shipped, "dvc repro")) == ["probe", "evaluate", "report"]
+    configure(shipped, {"promote.baseline_margin": 0.06})
+    assert stages_run(command(shipped, "dvc repro")) == ["probe", "report"]
     printed = command(shipped, "dvc exp run -S +train.candidates.fairbalance.options.C=0.001")
     assert stages_run(printed) == ["probe", "train", "evaluate", "report"]
     assert history(shipped) == (1, [1])
@@ -125,6 +125,24 @@ def test_dvc_reruns_only_what_changed_and_its_own_commands_work(shipped):
     assert "baseline.smaod" not in changed
     command(shipped, "dvc plots show")
     assert "sex=Female" in (shipped / "dvc_plots" / "index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "stages"),
+    [
+        ({"evaluate.tolerance": 0.05}, {"train", "evaluate"}),
+        ({"promote.metric": "auc"}, {"train", "evaluate"}),
+        ({"validate.min_cell_rows": 20}, {"weight", "train"}),
+    ],
+)
+def test_a_setting_from_another_section_reruns_the_stages_that_read_it(shipped, changes, stages):
+    def stamps():
+        assert cli(shipped, "stage probe") == 0
+        return {path.stem: path.read_text() for path in (shipped / "data" / "probe").glob("*.json")}
+
+    before = stamps()
+    configure(shipped, changes)
+    assert {stage for stage, stamp in stamps().items() if stamp != before[stage]} == stages
 
 
 def test_dvc_is_told_when_git_goes_and_when_it_comes(shipped):

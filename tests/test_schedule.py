@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
+from evenodds.errors import InputError
 from evenodds.tasks.versioning.locks import whole_run
 from evenodds.workspace import Workspace
 from tests.workspaces import ROWS, cli, configure, eventually, history, running, write_source
@@ -65,6 +66,14 @@ def test_a_web_page_cannot_reach_the_local_prefect_server(prefect_url, headers):
 def test_a_wrong_schedule_is_refused_before_anything_starts(shipped, capsys, options, message):
     assert cli(shipped, f"schedule {options}") == 2
     assert message in capsys.readouterr().err
+
+
+def test_wrong_retry_waits_are_named(monkeypatch):
+    from evenodds.flows.retries import ATTENDED, retried
+
+    monkeypatch.setenv("EVENODDS_RETRY_SECONDS", "10s")
+    with pytest.raises(InputError, match="EVENODDS_RETRY_SECONDS is '10s'"):
+        retried("step", print, ATTENDED)
 
 
 @pytest.fixture

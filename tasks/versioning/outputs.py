@@ -14,7 +14,7 @@ from evenodds.workspace import STAGES, STAGES_WITH_ROWS, Workspace
 FORMAT = 1
 # In each stage's folder, so that it goes wherever DVC restores, pushes or pulls the folder.
 MANIFEST = ".written.json"
-REPORTS = ("metrics.json", "rates.csv", "logged.json", "gate.json", "report.html", "monitor.json")
+REPORTS = ("metrics.json", "rates.csv", "frontier.csv", "logged.json", "gate.json", "report.html", "monitor.json")
 # What a folder from before there were manifests holds. NAME is a candidate's.
 _WITHOUT_MANIFEST = {
     "ingest": ["train.parquet", "test.parquet", "schema.json", "summary.json", "images/" + "[0-9a-f]" * 32],
