@@ -145,6 +145,14 @@ def test_a_setting_from_another_section_reruns_the_stages_that_read_it(shipped, 
     assert {stage for stage, stamp in stamps().items() if stamp != before[stage]} == stages
 
 
+def test_a_bare_date_in_the_settings_gets_the_quotes_that_dvc_needs(shipped):
+    params = shipped / "params.yaml"
+    original = params.read_bytes().replace(b"\n", b"\r\n")
+    params.write_bytes(original.replace(b"read: {}", b"read: {missing: [1900-01-01, n/a, 9999-12-31]}"))
+    assert Pipeline(Workspace(shipped)).stages() == list(STAGES)
+    assert params.read_bytes() == original.replace(b"read: {}", b"read: {missing: ['1900-01-01', n/a, '9999-12-31']}")
+
+
 def test_dvc_is_told_when_git_goes_and_when_it_comes(shipped):
     shutil.rmtree(shipped / ".git")
     assert Pipeline(Workspace(shipped)).stages() == list(STAGES)

@@ -15,6 +15,7 @@ from evenodds.errors import DISK_FULL, EvenoddsError, InputError, PassingError
 from evenodds.tasks.versioning import repository
 from evenodds.tasks.versioning.outputs import refuse_users_files
 from evenodds.tasks.versioning.repository import StageFailedError
+from evenodds.tasks.versioning.scaffold import quote_dates
 from evenodds.tasks.versioning.stages import FLOW_VARIABLE, failure_file, reason_to_keep, settings_hash
 from evenodds.workspace import STAGES, Workspace
 
@@ -24,8 +25,9 @@ class Pipeline:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.settings_hash = settings_hash(workspace)
         workspace.check_settings()  # before DVC reads them. They are fixed from here on
+        quote_dates(workspace.root / "params.yaml")
+        self.settings_hash = settings_hash(workspace)
 
     def stages(self) -> list[str]:
         """Their names, each after those that it depends on."""

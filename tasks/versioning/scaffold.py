@@ -1,7 +1,8 @@
-"""Lays out a new workspace."""
+"""Lays out a new workspace, and writes params.yaml so that other tools read it as evenodds does."""
 
 import io
 import shutil
+import sys
 import textwrap
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
+from ruamel.yaml.tokens import ScalarToken
 
 from evenodds.config import Settings, SettingsSection
 from evenodds.tasks.versioning.outputs import refuse_users_files
@@ -51,6 +53,18 @@ def render_settings(settings: Settings) -> str:
     return "\n".join(_lines(settings, "")).replace("\n\n\n", "\n\n").strip() + "\n"
 
 
+def quote_dates(path: Path) -> None:
+    """Put quotes around each bare date in params.yaml. To evenodds it is text anyway, and DVC cannot read it."""
+    text = path.read_bytes().decode()
+    bare = [token for token in YAML().scan(text) if isinstance(token, ScalarToken) and token.plain]
+    dates = [token for token in bare if _read_as(token.value) == "timestamp"]
+    for date in reversed(dates):  # from the end, so that the others stay in place
+        text = f"{text[: date.start_mark.index]}'{date.value}'{text[date.end_mark.index :]}"
+    if dates:
+        path.write_bytes(text.encode())
+        print(f"Put quotes around the dates in {path.name}, which DVC needs.", file=sys.stderr)
+
+
 def _lines(section: BaseModel, indent: str) -> list[str]:
     lines = []
     plain = section.model_dump(mode="json")
@@ -79,11 +93,15 @@ def _quoted(value: object) -> object:
         return {_quoted(key): _quoted(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_quoted(item) for item in value]
-    if isinstance(value, str):
-        read_as = VersionedResolver(version=(1, 1)).resolve(ScalarNode, value, (True, False))
-        if read_as != "tag:yaml.org,2002:str":
-            return SingleQuotedScalarString(value)
+    if isinstance(value, str) and _read_as(value) != "str":
+        return SingleQuotedScalarString(value)
     return value
+
+
+def _read_as(bare: str) -> str:
+    """The type that YAML 1.1 gives to text without quotes."""
+    tag = VersionedResolver(version=(1, 1)).resolve(ScalarNode, bare, (True, False))
+    return str(tag).rpartition(":")[2]
 
 
 def _ignore(path: Path, patterns: list[str]) -> None:
