@@ -32,7 +32,7 @@ def ingest_into(settings: Ingest, root: Path, folder: Path) -> Ingested:
     columns = {str(name): _stored(column) for name, column in intake.table.items()}
     with ThreadPoolExecutor(2) as pool:
         sides = [pool.submit(_write_side, intake, columns, side, folder) for side in ("train", "test")]
-        summary = summarise(intake, settings.pool)
+        summary = summarise(intake, settings)
         for side in sides:
             side.result()
     write_json(folder / "schema.json", intake.schema.to_json())

@@ -43,7 +43,10 @@ def test_sound_data_passes_silently(validate):
 
 def test_an_empty_cell_is_marked_in_the_table_of_counts(validate, tmp_path):
     code, message, failed = validate(PEOPLE[~(WOMEN & APPROVED)])
-    assert (code, failed) == (2, ["training rows of sex=Female with label yes"])
+    assert (code, failed) == (
+        2,
+        ["share of training rows in groups too small to weight", "groups large enough to weight"],
+    )
     rows = {
         side: Ingested(tmp_path / "data" / "ingest").dataset(side, ["sex", "approved"]) for side in ("train", "test")
     }
@@ -56,6 +59,16 @@ def test_an_empty_cell_is_marked_in_the_table_of_counts(validate, tmp_path):
     assert "ingest.pool" in message
 
 
+@pytest.mark.parametrize("stray", [None, "Femal"])
+def test_a_stray_value_of_a_sensitive_column_does_not_stop_the_run(validate, stray):
+    assert validate(PEOPLE.assign(sex=[stray, *PEOPLE["sex"][1:]]))[0] == 0
+
+
+def test_a_large_group_that_lacks_a_label_fails_unless_it_is_listed(validate):
+    table = PEOPLE.assign(sex=PEOPLE["sex"].mask(~APPROVED & (PEOPLE.index < 300), "X"))
+    assert [validate(table, ingest)[0] for ingest in ({}, {"pool": ["sex=X"]})] == [2, 0]
+
+
 def test_a_cell_with_exactly_the_minimum_passes(validate, tmp_path):
     validate(PEOPLE)
     least = int(Ingested(tmp_path / "data" / "ingest").cells("train").counts.min())
@@ -64,7 +77,7 @@ def test_a_cell_with_exactly_the_minimum_passes(validate, tmp_path):
 
 WORDS = [" ".join(RNG.choice(["late", "paid", "new", "big", "loan", "car", "home"], 7)) for _ in range(1500)]
 FAULTS = {
-    "one group": (PEOPLE[WOMEN], "groups", "All rows are in one group"),
+    "one group": (PEOPLE[WOMEN], "groups large enough to weight", "All rows are in one group"),
     "column gone": (PEOPLE.drop(columns="hours"), "columns named hours", "'hours' is gone"),
     "few labels": (PEOPLE.assign(approved=PEOPLE["approved"][:600]), "share of rows set aside", "900 with no label"),
     "sparse": (PEOPLE.assign(age=PEOPLE["age"][:600]), "share missing from age", "'age' is missing in 60%"),

@@ -12,7 +12,7 @@ from tests.workspaces import cli
 
 PEOPLE = applicants(2000)
 APPROVED = (PEOPLE["approved"] == "yes").to_numpy()
-FLAGS = "--data a.csv --label approved --sensitive sex"
+FLAGS = "--data a.csv --label approved --favorable yes --sensitive sex"
 
 
 @pytest.fixture
@@ -89,8 +89,21 @@ def test_small_groups_are_pooled_and_named(init, tmp_path):
     race[:30], race[30:55], race[55:80] = "X", "Y", "Z"
     printed, settings = init(PEOPLE.assign(race=race), FLAGS.replace("sex", "race"))
     assert {"race=Y", "race=Z"} <= set(settings.ingest.pool) <= {"race=X", "race=Y", "race=Z"}
-    assert "race=Y; race=Z. The report still lists each" in printed
+    assert "race=Y; race=Z. The gate judges each" in printed
     assert passes_its_checks(tmp_path / "loans")
+
+
+def test_one_tiny_group_takes_no_other_into_its_pool(init, tmp_path):
+    assert init(PEOPLE.assign(sex=["X"] * 4 + PEOPLE["sex"][4:].tolist()))[1].ingest.pool == ["sex=X"]
+    assert passes_its_checks(tmp_path / "loans")
+
+
+@pytest.mark.parametrize(
+    ("rows", "outlook"), [(260, "most runs will be held"), (600, "only as inconclusive"), (6000, None)]
+)
+def test_too_few_rows_are_pointed_out_at_the_start(init, rows, outlook):
+    printed, _ = init(applicants(rows), FLAGS + " --sensitive 'age>40'" if rows == 260 else FLAGS)
+    assert outlook in printed if outlook else "too few rows" not in printed
 
 
 def test_a_rare_label_is_judged_by_balanced_accuracy(init):
@@ -110,6 +123,7 @@ def test_a_rules_outcomes_are_named_by_the_rule(init):
         (FLAGS.replace("sex", "sexx"), "Unknown column 'sexx'. Did you mean 'sex'?"),
         (FLAGS.replace("approved", "same"), "'same' has only one value, 'yes'"),
         (FLAGS.replace("approved", "job"), "'job' has 4 values"),
+        (FLAGS.replace(" --favorable yes", ""), "a person would want, with --favorable"),
         (FLAGS + " --favorable granted", "'granted' never occurs"),
         (FLAGS + " age", "Give it a threshold, such as 'age>4"),
         (FLAGS + " 'job in [nurse,clerc]'", "names 'clerc', which never occurs"),

@@ -108,11 +108,6 @@ def test_several_thresholds_make_bands():
     assert pd.factorize(codes)[0].tolist() == [0, 1, 1, 2, 3]
 
 
-def test_pooled_groups_come_last_as_one():
-    groups = read_groups(PEOPLE, ["grade"], pool=["grade=a", "grade=C", "grade=gone"])
-    assert (groups.names, groups.codes.tolist()) == (("grade=B", "grade=(pooled)"), [1, 0, 1, 1, 0])
-
-
 def test_a_sensitive_rule_must_make_a_few_groups():
     ages = pd.DataFrame({"age": np.arange(18, 59), "sex": "F"})
     with pytest.raises(InputError, match=r"numeric, with 41 distinct values.*'age>38'"):

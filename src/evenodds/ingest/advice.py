@@ -4,17 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from evenodds.auditing.outcomes import Outcomes
+from evenodds.auditing.uncertainty import gap_interval, noise_floor
 from evenodds.config import Settings, parse_settings
 from evenodds.errors import InputError
-from evenodds.ingest.checks import counts_table, explain, plan_checks
+from evenodds.ingest.checks import counts_table, explain, plan_checks, small_groups
 from evenodds.ingest.intake import Intake, take_in
 from evenodds.ingest.summary import summarise
-from evenodds.ingest.traps import SUSPECT, Profile, small_groups
+from evenodds.ingest.traps import SUSPECT, Profile
 from evenodds.tables.columns import find_column
 from evenodds.tables.rules import Rule
 from evenodds.tables.values import quoted
 
 _RARE = 0.1
+_MOST_SMALL_GROUPS = 100
 
 
 @dataclass(frozen=True)
@@ -25,31 +30,55 @@ class Advice:
 
 def advise(settings: Settings, root: Path) -> Advice:
     """Settings under which the data passes its checks, with a note for each choice, or else an `InputError`."""
-    intake = take_in(settings.ingest, root)
+    intake = take_in(settings.ingest, root, new=True)
     _refuse_absent_values(intake, settings)
-    raw, notes = settings.model_dump(by_alias=True), []
+    raw, summary = settings.model_dump(by_alias=True), summarise(intake, settings.ingest)
+    notes = _note_small_groups(raw, summary, settings)
+    notes += _drop_traps(raw, summary, settings)
+    rarer = intake.cells.counts.sum(0).min() / len(intake.cells)
+    if rarer < _RARE:
+        raw["promote"]["metric"] = "balanced_accuracy"
+        notes.append(f"One label has only {rarer:.1%} of the rows, so promote.metric is balanced_accuracy.")
 
-    training = intake.cells.take(intake.rows_of("train"))
+    settings = parse_settings(raw)
+    if failed := [check for check in plan_checks(summary, settings) if not check.holds]:
+        raise InputError(explain(failed, summary, settings) + "\n\nNo workspace was made.")
+    notes += _note_too_few_rows(intake, settings)
+    lines = [*_overview(intake, summary), "", *counts_table(summary, settings.validation.min_cell_rows)]
+    return Advice(settings, [*lines, "", *notes] if notes else lines)
+
+
+def _note_small_groups(raw: dict[str, Any], summary: dict[str, Any], settings: Settings) -> list[str]:
     least = settings.validation.min_cell_rows
-    if pool := small_groups(training.groups.names, training.counts, least):
-        raw["ingest"]["pool"] = pool
-        notes.append(
-            f"Pooled {len(pool)} small groups into one, so that each has {least} training rows of both labels: "
-            f"{'; '.join(pool)}. The report still lists each of them (ingest.pool)."
+    small = sorted(small_groups(summary, least))
+    if len(small) >= _MOST_SMALL_GROUPS:
+        raise InputError(
+            f"The sensitive columns make {len(summary['counts']['train']):,} groups, and {len(small):,} of them are "
+            f"too small to weight or measure (under {least} training rows of a label). Use fewer sensitive columns, or "
+            "merge values with a rule such as 'race==White', 'age>25' or 'country in [US,CA]'."
         )
+    raw["ingest"]["pool"] = small
+    if not small:
+        return []
+    return [
+        f"With under {least} training rows of a label, these groups share their weights until they grow (ingest.pool): "
+        f"{'; '.join(small)}. The gate judges each of them that it can measure, and names the others."
+    ]
 
-    summary = summarise(intake, pool)
-    traps = _traps(summary, settings)
+
+def _drop_traps(raw: dict[str, Any], summary: dict[str, Any], settings: Settings) -> list[str]:
+    """Takes them out of the settings' and the summary's inputs."""
+    traps, notes = _traps(summary, settings), []
     for trap in dict.fromkeys(traps.values()):
         names = [repr(name) for name in traps if traps[name] == trap]
-        notes.append(f"Dropped {', '.join(names)}: {'each' if names[1:] else 'it'} {trap}.")
+        notes.append(f"Dropped {', '.join(names)}: {'each' if len(names) > 1 else 'it'} {trap}.")
     raw["ingest"]["drop"] += traps
-    summary["features"] = [name for name in summary["features"] if name not in traps]
+    raw["validate"]["columns"] = summary["features"] = [name for name in summary["features"] if name not in traps]
     if not summary["features"]:
         raise InputError("\n".join([*notes, "That leaves the model no input. Keep one with --allow COL."]))
     if traps:
         notes.append("To keep such a column, move it from ingest.drop to validate.allow in params.yaml.")
-    if not settings.ingest.id and not intake.image and any("an id" in trap for trap in traps.values()):
+    if not settings.ingest.id and not summary["image"] and any("an id" in trap for trap in traps.values()):
         notes.append("If an id names a person, set ingest.id to it: their rows then stay on one side of the split.")
     for name in summary["features"]:
         if (predicts := summary["profiles"].get(name, {}).get("predicts", 0)) > SUSPECT:
@@ -57,18 +86,26 @@ def advise(settings: Settings, root: Path) -> Advice:
                 f"Kept {name!r}, which alone predicts the label with a balanced accuracy of {predicts:.0%}. "
                 "If it is not known when the decision is made, list it under ingest.drop."
             )
-    raw["validate"]["columns"] = summary["features"]
+    return notes
 
-    if (rarer := min(favored := float(intake.cells.labels.mean()), 1 - favored)) < _RARE:
-        raw["promote"]["metric"] = "balanced_accuracy"
-        notes.append(f"One label has only {rarer:.1%} of the rows, so promote.metric is balanced_accuracy.")
 
-    settings = parse_settings(raw)
-    if failed := [check for check in plan_checks(summary, settings) if not check.holds]:
-        raise InputError(explain(failed, summary, settings) + "\n\nNo workspace was made.")
-    return Advice(
-        settings, [*_overview(intake, summary), "", *counts_table(summary, least), *[""][: len(notes)], *notes]
-    )
+def _note_too_few_rows(intake: Intake, settings: Settings) -> list[str]:
+    """What the gate would make of a model that is perfectly fair, and right three times in four."""
+    policy, cells = settings.policy, intake.cells
+    people = intake.keys.view(np.int64) if settings.ingest.id else None
+    trials = policy.criterion.tally(Outcomes(cells, cells.labels, people=people).tallies).trials
+    trials = np.where(trials >= policy.fewest_people, trials, 0)
+    hits = 0.75 * trials
+    floor, (_, high) = noise_floor(hits, trials), gap_interval(hits, trials, len(settings.candidates))
+    if high <= policy.tolerance:
+        return []
+    smallest = cells.groups.names[np.where(trials > 0, trials, np.inf).min(1).argmin()]
+    outlook = "a model can ship only as inconclusive" if floor <= policy.tolerance else "most runs will be held back"
+    return [
+        f"There are too few rows for the verdict `pass`, so {outlook}. Even a fair model would show a gap of about "
+        f"{floor:.2f}, with an upper limit of {high:.2f} or more, against the tolerance of {policy.tolerance:g}. "
+        f"Add rows, above all of {smallest}, or use coarser groups."
+    ]
 
 
 def _refuse_absent_values(intake: Intake, settings: Settings) -> None:
@@ -86,9 +123,12 @@ def _traps(summary: dict[str, Any], settings: Settings) -> dict[str, str]:
     allowed = {find_column(name, summary["columns"]) for name in settings.validation.allow}
     traps, most = {}, settings.validation.max_missing_share
     for name, profile in summary["profiles"].items():
-        sparse = summary["missing"][name] / summary["rows"] > most and f"is missing in over {most:.0%} of the rows"
-        if name not in allowed and (trap := Profile(**profile).trap() or sparse):
+        if name in allowed:
+            continue
+        if trap := Profile(**profile).trap():
             traps[name] = trap
+        elif summary["missing"][name] / summary["rows"] > most:
+            traps[name] = f"is missing in over {most:.0%} of the rows"
     return traps
 
 
@@ -101,5 +141,5 @@ def _overview(intake: Intake, summary: dict[str, Any]) -> list[str]:
     kinds = {name: "image" if intake.image else summary["columns"][name] for name in summary["features"]}
     for kind in dict.fromkeys(kinds.values()):
         names = [name for name in kinds if kinds[name] == kind]
-        lines.append(f"{kind.capitalize()} inputs ({len(names)}): {', '.join(names[:30])}{', ...' * (len(names) > 30)}")
+        lines.append(f"{kind.capitalize()} inputs ({len(names)}): {', '.join(names)}")
     return lines

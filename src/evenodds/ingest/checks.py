@@ -10,8 +10,10 @@ from typing import Any
 from evenodds.config import Settings
 from evenodds.ingest.traps import LEAK, Profile
 from evenodds.tables.columns import column_named, name_key
+from evenodds.tables.rarity import FEWEST_PEOPLE
 
 _MOST_LINES = 40
+_MOST_STRAY = 0.02  # a few stray or new values must not stop a run, and a group that lost a label must
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,15 @@ def plan_checks(summary: Mapping[str, Any], settings: Settings) -> list[Check]:
 def explain(failed: Sequence[Check], summary: Mapping[str, Any], settings: Settings) -> str:
     """The table of counts with failing cells marked, then each problem and its way out."""
     lines = ["The data failed its checks.", "", *counts_table(summary, settings.validation.min_cell_rows)]
-    for family in dict.fromkeys(check.family for check in failed):
-        checks = [check for check in failed if check.family == family]
-        problems = list(dict.fromkeys(check.problem for check in checks))
-        lines += ["", *_few(problems), f"  {checks[0].way_out}"]
+    for way_out in dict.fromkeys(check.way_out for check in failed):
+        problems = list(dict.fromkeys(check.problem for check in failed if check.way_out == way_out))
+        lines += ["", *_few(problems), f"  {way_out}"]
     return "\n".join(lines)
+
+
+def small_groups(summary: Mapping[str, Any], min_cell_rows: int) -> dict[str, int]:
+    """The groups with too few training rows of a label to be weighted alone, and their training rows."""
+    return {group: sum(cells) for group, cells in summary["counts"]["train"].items() if min(cells) < min_cell_rows}
 
 
 def counts_table(summary: Mapping[str, Any], min_cell_rows: int) -> list[str]:
@@ -55,34 +61,38 @@ def counts_table(summary: Mapping[str, Any], min_cell_rows: int) -> list[str]:
     rows = [["group", *(f"{side} {label} " for side in ("train", "test") for label in summary["outcomes"])]]
     for group in sorted(train, key=lambda group: min(train[group]) >= min_cell_rows):
         marked = [f"{count:,}{'*' if count < min_cell_rows else ' '}" for count in train[group]]
-        rows.append([group, *marked, *(f"{count:,} " for count in test[group])])
+        cells = [*marked, *(f"{count:,} " for count in test[group])]
+        if sum(train[group]) + sum(test[group]) < FEWEST_PEOPLE:  # exact counts would give those people's labels
+            cells = [f"<{FEWEST_PEOPLE}*"] * len(marked) + [f"<{FEWEST_PEOPLE} "] * len(marked)
+        rows.append([group, *cells])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return _few(["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows])
 
 
 def _count_checks(summary: Mapping[str, Any], settings: Settings) -> Iterator[Check]:
     least, labels, counts = settings.validation.min_cell_rows, summary["outcomes"], summary["counts"]
-    for group, cells in counts["train"].items():
-        for label, rows in zip(labels, cells, strict=True):
-            yield Check(
-                "cell_rows",
-                f"training rows of {group} with label {label}",
-                rows,
-                least,
-                None,
-                f"The cells marked * have fewer than {least} training rows, too few to weight.",
-                "Add rows, use coarser sensitive rules (race==White), list small groups under ingest.pool, "
-                "or lower validate.min_cell_rows in params.yaml.",
-            )
-    yield Check(
-        "groups",
-        "groups",
-        len(counts["train"]),
-        2,
-        None,
-        "All rows are in one group, so there is nothing to compare.",
-        "Check that the source is complete, and the sensitive rules and ingest.pool in params.yaml.",
+    listed = {name_key(name) for name in settings.ingest.pool}
+    small = small_groups(summary, least)
+    unexpected = sum(rows for group, rows in small.items() if name_key(group) not in listed)
+    too_few = f"The cells marked * have fewer than {least} training rows, too few to weight."
+    way_out = (
+        "Add rows, use coarser sensitive rules (race==White), list groups that are meant to be this small under "
+        "ingest.pool, or lower validate.min_cell_rows in params.yaml."
     )
+    share = round(unexpected / max(summary["sides"]["train"], 1), 4)
+    yield Check(
+        "small_groups",
+        "share of training rows in groups too small to weight",
+        share,
+        None,
+        _MOST_STRAY,
+        too_few,
+        way_out,
+    )
+    if len(counts["train"]) < 2:
+        too_few = "All rows are in one group, so there is nothing to compare."
+        way_out = "Check that the source is complete, and the sensitive rules in params.yaml."
+    yield Check("groups", "groups large enough to weight", len(counts["train"]) - len(small), 2, None, too_few, way_out)
     for side, by_group in counts.items():
         for position, label in enumerate(labels):
             rows = sum(cells[position] for cells in by_group.values())

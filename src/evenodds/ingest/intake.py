@@ -35,7 +35,7 @@ class Intake:
     schema: Schema
     order: Ints
     keys: Keys
-    cells: Cells  # not pooled
+    cells: Cells
     test_rows: int  # the first rows of `order`
     classes: tuple[Any, Any]
     label: Rule

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from evenodds.core.groups import Cells
+from evenodds.config import Ingest
 from evenodds.ingest.ingested import FORMAT
 from evenodds.ingest.intake import Intake
 from evenodds.ingest.traps import profile_inputs
-from evenodds.tables.rules import pooled
 
 
-def summarise(intake: Intake, pool: list[str]) -> dict[str, Any]:
-    apart = intake.cells.groups
-    cells = Cells(pooled(apart, pool), intake.cells.labels)
+def summarise(intake: Intake, settings: Ingest) -> dict[str, Any]:
+    cells = intake.cells
     sides = {side: intake.rows_of(side) for side in ("train", "test")}
     usable = np.zeros(len(intake.table), bool)
     usable[intake.order] = True
@@ -28,16 +26,13 @@ def summarise(intake: Intake, pool: list[str]) -> dict[str, Any]:
         "columns": {name: column.kind for name, column in intake.schema.columns.items()},
         "missing": {name: int((intake.table[name].isna().to_numpy() & usable).sum()) for name in intake.schema.columns},
         "features": intake.features,
+        "id": intake.key_columns[0] if settings.id else None,
         "key_columns": intake.key_columns,
         "label_column": intake.label.column,
         "image": intake.image,
         "classes": intake.classes,
         "outcomes": intake.outcomes,
-        "groups": {
-            "attributes": apart.attributes,
-            "levels": apart.levels,
-            "pooled": [name for name in apart.names if name not in cells.groups.names],
-        },
+        "groups": {"attributes": cells.groups.attributes, "levels": cells.groups.levels},
         "counts": {
             side: dict(zip(cells.groups.names, cells.take(rows).counts.tolist(), strict=True))
             for side, rows in sides.items()
@@ -47,4 +42,4 @@ def summarise(intake: Intake, pool: list[str]) -> dict[str, Any]:
 
 
 def _distinct(sorted_keys: np.ndarray) -> int:
-    return int(np.count_nonzero(np.diff(sorted_keys))) + bool(len(sorted_keys))
+    return 1 + int(np.count_nonzero(np.diff(sorted_keys))) if len(sorted_keys) else 0

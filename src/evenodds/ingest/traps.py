@@ -1,4 +1,4 @@
-"""Inputs that would spoil a model (ids, free text, leaks of the label), and groups too small to weight."""
+"""Inputs that would spoil a model (ids, free text, leaks of the label)."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from evenodds._support.arrays import Ints
-from evenodds.errors import InputError
 from evenodds.ingest.intake import Intake
 
 LEAK = 0.95  # hardly any honest input predicts an outcome this well by itself
@@ -16,7 +15,6 @@ ID_SHARE = 0.9
 
 _SAMPLE_ROWS = 50_000
 _FEWEST_ROWS = 30
-_MOST_POOLED = 100
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr|number|ref|ssn|index|row)\W?$|^id[\W_]|^unnamed)|[a-z]I[Dd]$"
 )
@@ -56,21 +54,6 @@ def profile_inputs(intake: Intake) -> dict[str, Profile]:
     if intake.image or len(rows) < _FEWEST_ROWS:
         return {}
     return {name: _profile(name, intake.table[name], rows, labels) for name in intake.features}
-
-
-def small_groups(names: tuple[str, ...], counts: Ints, min_cell_rows: int) -> list[str]:
-    """The groups to pool so that every cell of the training `counts` has enough rows. Empty if pooling cannot help."""
-    weakest = counts.min(axis=1)
-    order, small = np.lexsort((counts.sum(axis=1), weakest)), int((weakest < min_cell_rows).sum())
-    if small >= _MOST_POOLED:
-        raise InputError(
-            f"The sensitive columns make {len(names):,} groups, and {small:,} of them are too small to weight or "
-            f"measure (under {min_cell_rows} training rows of a label). Use fewer sensitive columns, or merge values "
-            "with a rule such as 'race==White', 'age>25' or 'country in [US,CA]'."
-        )
-    while 0 < small < len(names) and counts[order[:small]].sum(axis=0).min() < min_cell_rows:
-        small += 1  # a pool that is itself too small takes in the next smallest group
-    return sorted(names[group] for group in order[:small]) if small < len(names) else []
 
 
 def _profile(name: str, whole: pd.Series, rows: Ints, labels: Ints) -> Profile:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from evenodds._support.arrays import Bools, Floats, Ints
 from evenodds.core.groups import UNKNOWN, Groups
 from evenodds.errors import InputError
-from evenodds.tables.columns import column_named, find_column, name_key
+from evenodds.tables.columns import column_named, find_column
 from evenodds.tables.values import (
     Distinct,
     as_arrow,
@@ -31,8 +31,6 @@ from evenodds.tables.values import (
     spelling_keys,
     stray_error,
 )
-
-POOLED = "(pooled)"
 
 _MOST_CODES = 15  # a sensitive column with more distinct numbers is a measurement, not a set of codes
 _OPERATOR = re.compile(r"==|!=|>=|<=|>|<|=|\s(?:not\s+)?in\s*(?=[\[({])")
@@ -211,7 +209,6 @@ def read_numbers(table: pd.DataFrame, column: str) -> Floats:
 def read_groups(
     table: pd.DataFrame,
     sensitive: Sequence[str],
-    pool: Iterable[str] = (),
     *,
     strict: bool = True,
     coded: Collection[str] = (),
@@ -230,18 +227,7 @@ def read_groups(
             names = [" & ".join(dict.fromkeys(level)) for level in both.levels]
             values = pd.Categorical.from_codes(both.codes, pd.Index(names))
         attributes[rule.column] = values
-    return pooled(Groups.of(attributes), pool)
-
-
-def pooled(groups: Groups, names: Iterable[str]) -> Groups:
-    """With the named groups merged into one, which comes last. Names that match no group are passed over."""
-    keys = {name_key(name) for name in names}
-    apart = np.array([name_key(name) not in keys for name in groups.names], bool)
-    if apart.all():
-        return groups
-    levels = [level for level, kept in zip(groups.levels, apart, strict=True) if kept]
-    codes = np.where(apart, np.cumsum(apart) - 1, len(levels))[groups.codes]
-    return Groups(codes, groups.attributes, (*levels, (POOLED,) * len(groups.attributes)))
+    return Groups.of(attributes)
 
 
 def _attribute(rule: Rule, column: Any, strict: bool, coded: bool, set_aside: Bools | None) -> Any:
