@@ -45,6 +45,7 @@ stages:
       - reports/metrics.json: {cache: false}
     plots:
       - reports/rates.csv: {cache: false}
+      - reports/frontier.csv: {cache: false}
 
   # Also writes reports/gate.json and reports/report.html. They follow the champion, so DVC does not own them.
   report:
@@ -56,6 +57,11 @@ stages:
       - reports/logged.json: {cache: false}
 
 plots:
+  - frontier:
+      template: scatter
+      x: {reports/frontier.csv: gap}
+      y: {reports/frontier.csv: [usefulness, chosen]}
+      y_label: usefulness
   - true positive rates:
       template: bar_horizontal
       x: {reports/rates.csv: tpr}

@@ -15,7 +15,7 @@ ingest:
   read: {}
   # The outcome: a column (hired) or a rule (score>=10, status in [A,B]).
   label: income
-  # The label column's favourable value.
+  # The label column's favourable value. Empty means yes, true or 1.
   favorable: '>50K'
   # Columns or rules. Groups are their intersections.
   sensitive:
@@ -63,35 +63,39 @@ train:
   seed: 0
   # The models to compare. model: logistic, boosting, svm, vgg16 or an import path. treatment: none,
   # reweighing, fairbalance, fairbalance-variant, fair-smote, fairway, fair-situation, undersample, or a chain
-  # such as fairway+fairbalance. equalize: train until the groups' error rates agree. options: the model's own
-  # parameters, such as {C: 0.1}. An untreated baseline is added if none is listed.
+  # such as fairway+fairbalance. equalize: take the most useful point of the model's frontier that is shown to
+  # be fair. tolerance: its own aim, if not evaluate.tolerance. options: the model's own parameters, such as
+  # {C: 0.1}.
   candidates:
-    baseline:
-      model: logistic
-      treatment: none
-      equalize: false
-      options: {}
     fairbalance:
       model: logistic
       treatment: fairbalance
       equalize: false
+      tolerance:
+      options: {}
+    equalized-logistic:
+      model: logistic
+      treatment: none
+      equalize: true
+      tolerance:
       options: {}
     equalized-boosting:
       model: boosting
-      treatment: reweighing
+      treatment: none
       equalize: true
+      tolerance:
       options: {}
 
 evaluate:
-  # The largest eo_gap that counts as fair.
+  # The largest gap that counts as fair, and what equalizing aims for.
   tolerance: 0.1
 
 promote:
-  # Usefulness: accuracy, balanced_accuracy, precision, recall or auc.
+  # Usefulness, to train for and judge by: accuracy, balanced_accuracy, precision, recall or auc.
   metric: accuracy
   # Demand the verdict `pass`; else `inconclusive` within tolerance will do.
   strict: false
-  # How much usefulness may be given up against the baseline.
+  # How much usefulness may be given up against the same model untreated.
   baseline_margin: 0.05
   # Hold back if the data shrinks below this share of the champion's.
   min_rows_share: 0.8

@@ -1,14 +1,16 @@
-"""Audits every candidate on training, held-out and test rows."""
+"""Audits every candidate and its untreated twin on training, held-out and test rows."""
 
 import pickle
+from collections.abc import Mapping
 
 import pandas as pd
 
 from evenodds._support.export import write_csv
 from evenodds._support.files import write_json
-from evenodds.auditing import Audit, audit_outcomes
+from evenodds.auditing.frontier_plot import plot_frontier
 from evenodds.promotion import drift
-from evenodds.tasks.versioning.results import SIDES, Results
+from evenodds.promotion.dossier import Dossier
+from evenodds.tasks.versioning.results import Results
 from evenodds.workspace import Workspace
 
 _MOST_ROWS_PROFILED = 200_000
@@ -16,21 +18,48 @@ _MOST_ROWS_PROFILED = 200_000
 
 def run(workspace: Workspace) -> None:
     settings, folder, results = workspace.settings, workspace.output("evaluate"), Results(workspace)
-    audits: dict[str, dict[str, Audit]] = {}
-    for name in settings.candidates:
-        audits[name] = {side: audit_outcomes(results.outcomes(name, side), settings.policy) for side in SIDES}
-        if settings.ingest.pool:
-            audits[name]["test_unpooled"] = audits[name]["test"]
-        write_json(folder / f"{name}.json", {side: audit.to_dict() for side, audit in audits[name].items()})
-        audits[name]["test"].plot().savefig(folder / f"{name}.png", dpi=110)
-    (folder / "audits.pickle").write_bytes(pickle.dumps(audits))
+    dossiers = {name: _dossier(results, name) for name in settings.candidates}
+    for name, dossier in dossiers.items():
+        audits = dossier.audits | {f"twin_{side}": audit for side, audit in dossier.twin.items()}
+        write_json(folder / f"{name}.json", {side: audit.to_dict() for side, audit in audits.items()})
+        dossier.audits["test"].plot().savefig(folder / f"{name}.png", dpi=110)
+        if dossier.frontier is not None:
+            plot_frontier(dossier.frontier, settings.policy).savefig(folder / f"{name}.frontier.png", dpi=110)
+    (folder / "dossiers.pickle").write_bytes(pickle.dumps(dossiers))
     write_json(folder / "data.profile.json", _profile(results))
 
-    tests = {name: sides["test"] for name, sides in audits.items()}
+    tests = {name: dossier.audits["test"] for name, dossier in dossiers.items()}
     write_json(workspace.reports / "metrics.json", {name: audit.metrics for name, audit in tests.items()})
     rates = pd.concat({name: audit.groups for name, audit in tests.items()}, names=["candidate"]).reset_index()
     rates["candidate and group"] = rates["candidate"] + ": " + rates["group"]
     write_csv(rates.drop(columns="rows_needed"), workspace.reports / "rates.csv")
+    write_csv(_frontiers(dossiers), workspace.reports / "frontier.csv")
+
+
+def _dossier(results: Results, name: str) -> Dossier:
+    points = results.read("train", "fits.json")[name]["frontier"]
+    return Dossier.of(
+        {side: results.outcomes(name, side) for side in ("train", "selection", "test")},
+        {side: results.outcomes(name, side, twin=True) for side in ("selection", "test")},
+        None if points is None else pd.DataFrame(points).astype({"gap": float, "usefulness": float}),
+        results.settings.policy,
+        contenders=len(results.settings.candidates),
+    )
+
+
+def _frontiers(dossiers: Mapping[str, Dossier]) -> pd.DataFrame:
+    """Every candidate's points on the held-out training rows. One that is not equalized has only itself."""
+    tables = []
+    for name, dossier in dossiers.items():
+        points, audit = dossier.frontier, dossier.audits["selection"]
+        if points is None:
+            points = pd.DataFrame(
+                {"usefulness": audit.metrics[audit.policy.objective], "gap": audit.gap, "chosen": [True]}
+            )
+        # `dvc plots` draws a column as a series, so the chosen point has one to itself.
+        chosen = points["usefulness"].where(points["chosen"])
+        tables.append(points[["gap", "usefulness"]].assign(chosen=chosen, candidate=name))
+    return pd.concat(tables)
 
 
 def _profile(results: Results) -> dict[str, object]:

@@ -29,6 +29,7 @@ from evenodds.tasks.versioning.repository import fetch_data
 from evenodds.tasks.versioning.results import Results
 
 RECENT_CHAMPIONS = 10
+_MOST_HELD_GAPS = 30
 _WAIVED = "champion_ignored"
 
 
@@ -42,9 +43,22 @@ class Ruling:
 
 def judge(registry: Registry, results: Results, ignore_champion: bool = False) -> Ruling:
     champion, run = registry.champion(), logged_run(registry.store, results)
-    decision = gate.judge(results.settings, results.audits, lambda name: results.outcomes(name, "test"))
+    decision = gate.judge(results.settings, results.dossiers, _held_gaps(registry, results, champion))
     known, rules = _looking_back(registry, results, decision, champion, ignore_champion) if champion else (None, [])
     return Ruling(GateDecision(decision.candidate, decision.rules + rules), run, champion, known)
+
+
+def _held_gaps(registry: Registry, results: Results, champion: ModelVersion | None) -> list[float]:
+    """The gaps of the other models that the same settings have given since one last shipped, newest first."""
+    todays, gaps = {results.model_key(name) for name in results.dossiers}, []
+    if champion and champion.tags.get("model_key") in todays:
+        return []
+    for version in registry.versions().values():
+        if version.tags.get("decision") != "held":
+            break
+        if version.tags.get("attempt_key") == results.attempt_key and version.tags["model_key"] not in todays:
+            gaps.append(describe(version)["gap"])
+    return [gap for gap in gaps if gap is not None][:_MOST_HELD_GAPS]
 
 
 def _looking_back(
@@ -101,7 +115,7 @@ def _remembered(registry: Registry, results: Results, champion: ModelVersion, na
         summary["features"],
         summary["classes"][1],
         results.outcomes(name, "test"),
-        results.audits[name]["test"].verdict,
+        results.dossiers[name].verdict,
     )
     return remembered_rules(today, current, sizes, best, _vouched(registry, results, champion))
 

@@ -113,9 +113,11 @@ class Watch:
         return Groups(groups.codes, tuple(self.profile["attributes"]), tuple(levels))
 
     def _selected(self, groups: Groups) -> dict[str, tuple[int, int]]:
-        """Each tested group's (selected, rows), under its name in `groups`."""
+        """Each tested group's (selected, rows), under its name in `groups`. A tiny one records only its rows."""
         names = {name_key(name): name for name in groups.names}
-        return {names.get(name_key(was["group"]), was["group"]): (was["selected"], was["rows"]) for was in self.tested}
+        return {
+            names.get(name_key(was["group"]), was["group"]): (was["selected"] or 0, was["rows"]) for was in self.tested
+        }
 
     def _audit(self, findings: Findings, table: pd.DataFrame, groups: Groups, scores: Floats) -> None:
         labels, refused = self._labels(table), np.isnan(scores)

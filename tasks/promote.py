@@ -72,13 +72,15 @@ def release(workspace: Workspace) -> bool:
 
 def _register(registry: Registry, results: Results, ruling: Ruling) -> ModelVersion:
     decision, name = ruling.decision, ruling.decision.candidate
-    audit, why = results.audits[name]["test"], reason(results, ruling)
+    dossier, why = results.dossiers[name], reason(results, ruling)
     tags = {
         "candidate": name,
         "decision": "eligible" if decision.passed else "held",
         "reason": why[:4000],
-        "verdict": audit.verdict,
-        "metrics": to_json(summary_metrics(audit)),
+        "verdict": dossier.verdict,
+        "gap": to_json(dossier.audits["combined"].gap),
+        "metrics": to_json(summary_metrics(dossier.audits["test"])),
+        "attempt_key": results.attempt_key,
         "data_hash": results.data_hash,
         "model_key": results.model_key(name),
         "parent_run": ruling.run.info.run_id,

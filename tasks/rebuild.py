@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evenodds._support.files import make_private, replacing, write_json
-from evenodds.config import parse_settings
+from evenodds.config import Candidate, Settings, parse_settings
 from evenodds.core.target import Target
 from evenodds.errors import EvenoddsError, InputError
 from evenodds.ingest.ingested import GROUP, Ingested
@@ -19,7 +19,10 @@ from evenodds.tasks.tracking.store import connect
 from evenodds.tasks.versioning.repository import fetch_data
 from evenodds.tasks.versioning.results import Results
 from evenodds.tasks.versioning.scaffold import render_settings
+from evenodds.training.classifier import kept_metric
 from evenodds.workspace import Workspace
+
+_FIRST_RELEASE = "523f29c"
 
 
 def rebuild(workspace: Workspace, number: int | None, out: Path | None) -> str:
@@ -29,11 +32,12 @@ def rebuild(workspace: Workspace, number: int | None, out: Path | None) -> str:
     with connect(workspace.home, workspace.settings.name) as store:
         registry = Registry(store)
         version = registry.required_champion() if number is None else registry.version(number)
-        registered, settings = registry.model(version), parse_settings(registry.run_json(version, SETTINGS))
+        registered, raw = registry.model(version), registry.run_json(version, SETTINGS)
         levels = registry.run_json(version, PROFILE)["levels"]
         recorded = store.client.get_run(version.tags["parent_run"]).data.tags
     name, data_hash = version.tags["candidate"], version.tags["data_hash"]
-    only = settings.train.model_copy(update={"candidates": {name: settings.candidates[name]}})
+    first_release = all("tolerance" not in candidate for candidate in raw["train"]["candidates"].values())
+    settings = _only(name, parse_settings(raw), first_release)
 
     with tempfile.TemporaryDirectory() as temporary:
         copy = Workspace(out.resolve() if out else Path(temporary))
@@ -42,7 +46,7 @@ def rebuild(workspace: Workspace, number: int | None, out: Path | None) -> str:
         if not fetch_data(workspace.root, data_hash, copy.output("ingest")):
             raise InputError(f"The data {data_hash} is in neither DVC's cache nor its remote. Ask for a `dvc push`.")
         _regroup(copy.output("ingest"), levels)
-        (copy.root / "params.yaml").write_text(render_settings(settings.model_copy(update={"train": only})), "utf-8")
+        (copy.root / "params.yaml").write_text(render_settings(settings), "utf-8")
         with registered.own_code():
             weight.run(copy)
             train.run(copy)
@@ -53,12 +57,24 @@ def rebuild(workspace: Workspace, number: int | None, out: Path | None) -> str:
 
     built = f"Version {version.version}, rebuilt from the data {data_hash},"
     if differing := int((Target.decide(rebuilt) != Target.decide(original)).sum()):
+        commit = _FIRST_RELEASE if first_release else recorded.get("evenodds_commit")
+        code = f"at commit {commit}" if commit else f"with the code hash {recorded['code_hash']}"
         raise EvenoddsError(
-            f"{built} decides {differing:,} of {len(rows):,} test rows differently. It was first trained with "
-            f"evenodds {recorded['evenodds_version']}, code {recorded['code_hash']}; its artifacts list the packages."
+            f"{built} decides {differing:,} of {len(rows):,} test rows differently, so today's code does not reproduce "
+            f"it. evenodds {recorded['evenodds_version']} {code} can, with the packages that its artifacts list."
         )
     apart = np.abs(rebuilt - original).max()
     return f"{built} gives the same decision on all {len(rows):,} test rows (scores differ by at most {apart:.1g})."
+
+
+def _only(name: str, settings: Settings, first_release: bool) -> Settings:
+    """The settings with one candidate, and the aim that it had."""
+    candidate, promote = settings.candidates.get(name, Candidate(treatment="none")), settings.promote
+    if first_release and candidate.equalize:  # it aimed for equal rates, and its treatment set the objective
+        candidate = candidate.model_copy(update={"tolerance": 0.0})
+        promote = promote.model_copy(update={"metric": kept_metric(candidate.treatment)})
+    train = settings.train.model_copy(update={"candidates": {name: candidate}})
+    return settings.model_copy(update={"train": train, "promote": promote})
 
 
 def _regroup(folder: Path, levels: list[list[str]]) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from evenodds._support.files import write_json, write_text
+from evenodds.promotion.diagnosis import diagnose
 from evenodds.tasks.judge import Ruling, judge
 from evenodds.tasks.rendering.page import render_page
 from evenodds.tasks.rendering.summary import terminal_summary
@@ -32,7 +33,9 @@ def run(workspace: Workspace) -> None:
 
 def outcome(ruling: Ruling, if_new: str) -> str:
     """`held`, `unchanged`, or `if_new` for a model that passes and is not the champion."""
-    return "held" if not ruling.decision.passed else "unchanged" if ruling.known else if_new
+    if not ruling.decision.passed:
+        return "held"
+    return "unchanged" if ruling.known else if_new
 
 
 def publish(
@@ -42,44 +45,36 @@ def publish(
     reports, name = results.workspace.reports, ruling.decision.candidate
     lineage = [describe(past) for past in registry.lineage()]
     champion = lineage[0]["version"] if lineage else None
+    dossier, diagnosis = results.dossiers[name], diagnose(results.settings, results.dossiers, ruling.decision)
     record = {
         "format": FORMAT,
         "decision": decision,
-        "headline": _headline(decision, name, results.audits[name]["test"].verdict, champion),
+        "headline": _headline(decision, name, dossier.verdict, champion),
         "reason": reason(results, ruling),
-        "verdict": results.audits[name]["test"].verdict,
+        "cause": diagnosis and diagnosis[0],
+        "verdict": dossier.verdict,
         "version": version,
         "champion": champion,
         **ruling.decision.to_dict(),
         "metric": results.settings.promote.metric,
-        "candidates": {
-            candidate: {
-                **sides["test"].metrics,
-                "noise_floor": sides["test"].noise_floor,
-                "verdict": sides["test"].verdict,
-            }
-            for candidate, sides in results.audits.items()
-        },
+        "gap_metric": results.settings.policy.criterion.gap,
+        "candidates": {candidate: each.summary() for candidate, each in results.dossiers.items()},
+        "cost": dossier.cost(),
         "data_hash": results.data_hash,
         "mlflow": registry.store.link(ruling.run),
     }
     write_json(reports / "gate.json", record)
     write_text(reports / "report.html", render_page(results, record, ruling.run, lineage))
-    log_decision(registry.store, ruling.run, record, results.audits[name]["test"], reports)
+    log_decision(registry.store, ruling.run, record, dossier, reports)
     return record
 
 
 def reason(results: Results, ruling: Ruling) -> str:
-    decision, ingest = ruling.decision, results.settings.ingest
+    decision = ruling.decision
     if decision.passed:
         return next(rule.reason for rule in decision.rules if rule.name == "fairness")
-    unfair = any(rule.name in ("choice", "fairness") and not rule.passed for rule in decision.rules)
-    if unfair and not ingest.sensitive_as_features and not ingest.image:
-        return (
-            f"{decision.objections} The models do not see the sensitive columns. Where the law allows it, "
-            "`sensitive_as_features: true` makes the gap easier to close."
-        )
-    return decision.objections
+    diagnosis = diagnose(results.settings, results.dossiers, decision)
+    return f"{decision.objections} {diagnosis[1]}" if diagnosis else decision.objections
 
 
 def _headline(decision: str, name: str, verdict: str, champion: int | None) -> str:

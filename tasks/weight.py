@@ -10,7 +10,8 @@ from evenodds._support.arrays import Floats
 from evenodds._support.files import write_json
 from evenodds.core.groups import Cells
 from evenodds.ingest.ingested import Ingested
-from evenodds.ingest.training_rows import training_rows
+from evenodds.ingest.training_rows import training_set
+from evenodds.tables.rarity import FEWEST_PEOPLE
 from evenodds.treatments import parse_chain
 from evenodds.treatments.training import TrainingSet, Treated
 from evenodds.workspace import Workspace
@@ -20,8 +21,8 @@ def run(workspace: Workspace) -> None:
     settings, folder = workspace.settings, workspace.output("weight")
     treatments = sorted({candidate.treatment for candidate in settings.candidates.values()})
     needs_features = any(parse_chain(treatment)[0] for treatment in treatments)
-    data = training_rows(Ingested(workspace.output("ingest")), settings.ingest, None if needs_features else [])
-    training = TrainingSet(data, settings.train.seed)
+    training = training_set(Ingested(workspace.output("ingest")), settings, None if needs_features else [])
+    data = training.data
     treated = {treatment: training.treat(treatment) for treatment in treatments}
 
     write_json(folder / "cells.json", {name: _per_cell(data.cells, result) for name, result in treated.items()})
@@ -36,6 +37,7 @@ def restore(training: TrainingSet, folder: Path) -> None:
 
 
 def _per_cell(before: Cells, treated: Treated) -> list[dict[str, object]]:
+    """A group of a few rows is left out: its cells would give those people's labels."""
     return [
         {
             "group": name,
@@ -45,6 +47,7 @@ def _per_cell(before: Cells, treated: Treated) -> list[dict[str, object]]:
             "weight": 1.0 if treated.cell_weights is None else float(treated.cell_weights[group, label]),
         }
         for group, name in enumerate(before.groups.names)
+        if before.counts[group].sum() >= FEWEST_PEOPLE
         for label in range(before.target.strata)
     ]
 

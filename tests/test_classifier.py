@@ -152,7 +152,7 @@ def test_missing_groups_are_never_passed_over_in_silence():
         ({"equalize": "no"}, "True or False"),
         ({"y": Y.where(Y.index > 0)}, "1 missing"),
         ({"y": X["job"]}, "4 classes"),
-        ({"y": Y.index == 0, "equalize": True}, "two rows or more of each label"),
+        ({"y": Y.index == 0, "equalize": True}, "three rows or more of each label"),
     ],
 )
 def test_mistakes_are_named(options, message):

@@ -1,11 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from evenodds.auditing import audit_outcomes, paired
+from evenodds.auditing import paired
 from evenodds.auditing.metrics import METRICS, Outcomes
+from evenodds.auditing.policy import Policy
 from evenodds.config import parse_settings
 from evenodds.core.groups import Cells, Groups
 from evenodds.promotion import gate
+from evenodds.promotion.diagnosis import diagnose
+from evenodds.promotion.dossier import Dossier
 
 
 def outcomes(tprs, fprs, rows=4000):
@@ -22,14 +26,34 @@ def settings(candidates, **promote):
     return parse_settings({"ingest": ingest, "train": {"candidates": candidates}, "promote": promote})
 
 
-def decide(selection, test=None, **promote):
-    test = selection | (test or {})
-    names = {name: {"treatment": "none" if name == "plain" else "fairbalance"} for name in selection}
-    audits = {
-        name: {"selection": audit_outcomes(selection[name]), "test": audit_outcomes(test[name])} for name in names
+def dossier(selection, test=None, twin=None, frontier=None, metric="accuracy"):
+    own = {"selection": selection, "test": test or selection}
+    return Dossier.of(own, dict.fromkeys(own, twin) if twin else own, frontier, Policy(usefulness=metric), 1)
+
+
+def judged(selection, test=None, frontiers=None, **promote):
+    """`plain` is the untreated twin of every candidate."""
+    chosen = settings({name: {"treatment": "none"} for name in selection}, **promote)
+    dossiers = {
+        name: dossier(
+            rows, (test or {}).get(name), selection.get("plain"), (frontiers or {}).get(name), chosen.promote.metric
+        )
+        for name, rows in selection.items()
     }
-    decision = gate.judge(settings(names, **promote), audits, test.get)
+    return chosen, dossiers, gate.judge(chosen, dossiers)
+
+
+def decide(*args, **options):
+    decision = judged(*args, **options)[2]
     return decision.candidate, [rule.name for rule in decision.rules if not rule.passed]
+
+
+def frontier(*points):
+    """From each point's usefulness and gap."""
+    table = pd.DataFrame(points, columns=["usefulness", "gap"])
+    return table.assign(
+        gap_low=table["gap"] - 0.02, gap_high=table["gap"] + 0.02, beats_constant=table["usefulness"] > 0.6
+    )
 
 
 UNFAIR = outcomes([0.95, 0.7], [0.1, 0.1])
@@ -44,7 +68,7 @@ def test_the_most_useful_fair_candidate_is_chosen():
 def test_test_rows_judge_the_choice_and_never_change_it():
     selection = {"plain": UNFAIR, "weaker": WEAKER, "fair": FAIR}
     assert decide(selection, {"fair": UNFAIR}) == ("fair", ["fairness"])
-    assert decide({"plain": UNFAIR}, {"plain": FAIR}) == ("plain", ["choice"])
+    assert decide({"plain": UNFAIR}, {"plain": FAIR}) == ("plain", ["choice", "fairness"])
 
 
 def test_the_user_sets_what_useful_means():
@@ -55,23 +79,23 @@ def test_the_user_sets_what_useful_means():
 
 @pytest.mark.parametrize(("gap", "strict", "passed"), [(0.05, False, True), (0.05, True, False), (0.15, False, False)])
 def test_an_inconclusive_verdict_passes_only_within_the_tolerance_and_says_so(gap, strict, passed):
-    rule = gate.fairness_rule(audit_outcomes(outcomes([0.8, 0.8 - gap], [0.1, 0.1], rows=60)), strict)
+    rule = gate.fairness_rule(dossier(outcomes([0.8, 0.8 - gap], [0.1, 0.1], rows=60)), strict)
     assert (rule.passed, rule.evidence["verdict"]) == (passed, "inconclusive")
     assert "inconclusive" in rule.reason
 
 
 def test_an_undefined_rate_never_promotes():
     keep = FAIR.cells.codes != 3
-    rule = gate.fairness_rule(audit_outcomes(Outcomes(FAIR.cells.take(keep), FAIR.decisions[keep])), strict=False)
+    rule = gate.fairness_rule(dossier(FAIR.take(keep)), strict=False)
     assert not rule.passed
-    assert "'group=1' lacks rows" in rule.reason
+    assert "group=1 has no positive rows" in rule.reason
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "precision", "recall", "auc"])
 @pytest.mark.parametrize(("tpr", "fpr"), [(0, 0), (1, 1), (0.5, 0.5), (0.02, 0)])
 def test_a_constant_or_near_constant_answer_is_refused(metric, tpr, fpr):
-    assert not gate.constant_rule(metric, outcomes([tpr, tpr], [fpr, fpr])).passed
-    assert gate.constant_rule(metric, FAIR).passed
+    assert not gate.constant_rule(dossier(outcomes([tpr, tpr], [fpr, fpr]), metric=metric)).passed
+    assert gate.constant_rule(dossier(FAIR, metric=metric)).passed
 
 
 def test_too_much_given_up_against_the_baseline_is_refused():
@@ -80,8 +104,77 @@ def test_too_much_given_up_against_the_baseline_is_refused():
     assert decide(selection, baseline_margin=0.2) == ("poor", [])
 
 
-def test_a_baseline_is_added_when_none_is_listed():
-    candidates = settings({"untreated": {"model": "svm", "treatment": "none"}}).candidates
+def test_the_held_out_training_rows_add_to_the_evidence():
+    measured = dossier(outcomes([0.8, 0.78], [0.1, 0.1], rows=300), outcomes([0.8, 0.68], [0.1, 0.1], rows=100))
+    assert measured.audits["test"].gap > 0.1
+    rule = gate.fairness_rule(measured, strict=False)
+    assert (rule.passed, rule.evidence["eo_gap"], rule.evidence["rows"]) == (True, pytest.approx(0.045), 1600)
+
+
+def test_a_fail_on_the_test_rows_alone_holds_the_model():
+    measured = dossier(outcomes([0.8, 0.8], [0.1, 0.1], rows=20_000), outcomes([0.8, 0.6], [0.1, 0.1], rows=1000))
+    rule = gate.fairness_rule(measured, strict=False)
+    assert (measured.audits["combined"].verdict, rule.evidence["verdict"], rule.passed) == ("pass", "fail", False)
+
+
+def test_candidates_share_the_risk_of_a_wrong_pass():
+    rows = dict.fromkeys(["selection", "test"], outcomes([0.8, 0.725], [0.1, 0.1], rows=1000))
+    assert [Dossier.of(rows, rows, None, Policy(), contenders).verdict for contenders in (1, 5)] == [
+        "pass",
+        "inconclusive",
+    ]
+
+
+@pytest.mark.parametrize(("gap", "passed"), [(0.08, True), (0.095, False)])
+def test_groups_large_enough_for_a_pass_do_not_ship_at_the_edge_of_the_tolerance(gap, passed):
+    rule = gate.fairness_rule(dossier(outcomes([0.8, 0.8 - gap], [0.1, 0.1], rows=600)), strict=False)
+    assert (rule.passed, rule.evidence["verdict"]) == (passed, "inconclusive")
+
+
+def test_one_lucky_run_after_held_ones_does_not_ship_and_a_pass_does():
+    lucky = dossier(outcomes([0.8, 0.75], [0.1, 0.1], rows=60))
+    assert not gate.fairness_rule(lucky, False, [0.14, 0.12]).passed
+    assert gate.fairness_rule(lucky, False, [0.11]).passed
+    assert gate.fairness_rule(dossier(FAIR), False, [0.14, 0.12]).passed
+
+
+def test_each_attribute_alone_must_be_within_the_tolerance():
+    large, tiny = outcomes([0.8, 0.8], [0.1, 0.1], rows=200), outcomes([0.5] * 6, [0] * 6, rows=2)
+    towns = np.concatenate([large.cells.groups.codes, 2 + tiny.cells.groups.codes])
+    cells = Cells(Groups.of({"town": towns, "race": towns > 1}), np.append(large.cells.labels, tiny.cells.labels))
+    rule = gate.fairness_rule(dossier(Outcomes(cells, np.append(large.decisions, tiny.decisions))), strict=False)
+    assert not rule.passed
+    assert "by race alone it is 0.300" in rule.reason
+    assert "does not cover 6 groups" in rule.reason
+
+
+def test_on_few_rows_a_model_trained_to_be_fair_is_preferred_to_one_that_may_be_lucky():
+    small = {"lucky": outcomes([0.85, 0.85], [0.1, 0.1], rows=60), "aimed": outcomes([0.8, 0.8], [0.1, 0.1], rows=60)}
+    assert decide(small, frontiers={"aimed": frontier((0.85, 0))}) == ("aimed", [])
+
+
+@pytest.mark.parametrize(
+    ("rows", "points", "cause", "words"),
+    [
+        (4000, [(0.86, 0.25), (0.83, 0.171), (0.7, 0.05)], "too_costly", "a tolerance of 0.2 could be met"),
+        (4000, [(0.55, 0.25), (0.5, 0)], "weak_inputs", "Even untreated"),
+        (40, [(0.86, 0.11)], "too_few_rows", "too few rows"),
+        (4000, [], "not_equalized", "equalize: true"),
+    ],
+)
+def test_a_held_run_says_why_nothing_could_ship(rows, points, cause, words):
+    held = judged(
+        {"a": outcomes([0.95, 0.7], [0.1, 0.1], rows)}, frontiers={"a": frontier(*points) if points else None}
+    )
+    found = diagnose(*held)
+    assert found[0] == cause
+    assert words in found[1]
+    assert "sensitive_as_features" not in found[1]
+
+
+@pytest.mark.parametrize("model", ["svm", "evenodds.FairSVC"])
+def test_a_constrained_svm_is_not_the_untreated_candidate(model):
+    candidates = settings({"untreated": {"model": model, "treatment": "none"}}).candidates
     assert {name: candidate.untreated for name, candidate in candidates.items()} == {
         "untreated_": True,
         "untreated": False,

@@ -47,7 +47,7 @@ def test_a_held_model_is_recorded_once_and_cannot_be_shipped_by_rollback(shipped
     for _ in range(2):
         record = retrain(shipped)
         assert (record["decision"], record["version"], record["champion"]) == ("held", 2, 1)
-    assert "sensitive_as_features" in record["reason"]
+    assert (record["cause"], "sensitive_as_features" in record["reason"]) == ("not_equalized", False)
     assert cli(shipped, "rollback --to 2") == 2
     assert history(shipped) == (1, [1, 2])
 

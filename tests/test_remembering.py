@@ -91,8 +91,8 @@ def test_a_dropped_column_that_changes_daily_does_not_put_training_rows_into_the
         return lambda table: table.assign(days_open=table.index % 900 + day)
 
     write_source(shipped, change=on_day(0))
-    configure(shipped, {"ingest.drop": ["days_open"]})
-    assert retrain(shipped)["decision"] == "promoted"
+    configure(shipped, {"ingest.drop": ["days_open"], "train.candidates": {"baseline": {"treatment": "none"}}})
+    assert retrain(shipped, ignore_champion=True)["decision"] == "promoted"
     columns = ["income", "hours", "job", "age", "sex"]
     trained_on = Ingested(shipped / "data" / "ingest").dataset("train", columns).features.drop_duplicates()
     write_source(shipped, change=on_day(1))

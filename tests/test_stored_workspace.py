@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evenodds.config import load_settings
 from evenodds.ingest.ingested import Ingested
 from tests.workspaces import cli, configure, failed_rules, registry_of, retrain
 
@@ -36,9 +37,13 @@ def test_it_opens_predicts_rebuilds_and_rolls_back(old, capsys):
     assert (status["champion"], status["problem"], len(status["versions"]), len(status["runs"])) == (2, None, 2, 2)
     assert decides_as(old, 2)
     assert cli(old, "monitor new.csv") == 0
-    for version in (1, 2):
-        assert cli(old, f"rebuild {version}") == 0
-        assert "gives the same decision on all" in capsys.readouterr().out
+    assert cli(old, "rebuild 2") == 0
+    assert "gives the same decision on all" in capsys.readouterr().out
+    assert cli(old, "rebuild 1 --out again") == 1
+    assert "does not reproduce it. evenodds 0.1.0 at commit 523f29c can" in capsys.readouterr().err
+    assert [candidate.tolerance for candidate in load_settings(old / "again" / "params.yaml").candidates.values()] == [
+        0
+    ]
     assert cli(old, "rollback") == 0
     assert decides_as(old, 1)
 

@@ -20,7 +20,6 @@ from ruamel.yaml.error import YAMLError
 from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
 from evenodds.models import model_path
-from evenodds.sources.location import Location
 from evenodds.treatments import check_for_images, parse_chain
 
 if TYPE_CHECKING:
@@ -59,7 +58,9 @@ class Ingest(SettingsSection):
     query: Text | None = Field(default=None, description="The SQL query, when the source is a database.")
     read: dict[str, Any] = Field(default={}, description="Answers for an ambiguous file, such as {decimal: ','}.")
     label: Text = Field(description="The outcome: a column (hired) or a rule (score>=10, status in [A,B]).")
-    favorable: Text | None = Field(default=None, description="The label column's favourable value.")
+    favorable: Text | None = Field(
+        default=None, description="The label column's favourable value. Empty means yes, true or 1."
+    )
     sensitive: Texts = Field(min_length=1, description="Columns or rules. Groups are their intersections.")
     pool: Texts = Field(
         default=[], description="Groups known to be too small to weight, by name. The checks let them through."
@@ -83,7 +84,6 @@ class Ingest(SettingsSection):
     def _one_origin(self) -> "Ingest":
         if (self.dataset is None) == (self.source is None):
             raise ValueError("Set exactly one of `dataset` and `source`.")
-        Location(self.source or "")  # refuses a password here, before a failed run can log these settings
         return self
 
 
@@ -102,6 +102,7 @@ class Candidate(SettingsSection):
     model: Text = "logistic"
     treatment: Text = "fairbalance"
     equalize: bool = False
+    tolerance: Share | None = None
     options: dict[str, Any] = {}
 
     @model_validator(mode="after")
@@ -110,6 +111,8 @@ class Candidate(SettingsSection):
         parse_chain(self.treatment)
         if self.model == "vgg16":
             check_for_images(self.treatment)
+        if self.tolerance is not None and not self.equalize:
+            raise ValueError("`tolerance` is what equalizing aims for. Set `equalize: true`, or leave it out.")
         return self
 
     @property
@@ -122,16 +125,16 @@ class Train(SettingsSection):
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same data and seed give the same models.")
     candidates: dict[Text, Candidate] = Field(
         default={
-            "baseline": Candidate(treatment="none"),
             "fairbalance": Candidate(),
-            "equalized-boosting": Candidate(model="boosting", treatment="reweighing", equalize=True),
+            "equalized-logistic": Candidate(treatment="none", equalize=True),
+            "equalized-boosting": Candidate(model="boosting", treatment="none", equalize=True),
         },
         min_length=1,
         description="The models to compare. model: logistic, boosting, svm, vgg16 or an import path. "
         "treatment: none, reweighing, fairbalance, fairbalance-variant, fair-smote, fairway, fair-situation, "
-        "undersample, or a chain such as fairway+fairbalance. equalize: train until the groups' error rates "
-        "agree. options: the model's own parameters, such as {C: 0.1}. "
-        "An untreated baseline is added if none is listed.",
+        "undersample, or a chain such as fairway+fairbalance. equalize: take the most useful "
+        "point of the model's frontier that is shown to be fair. tolerance: its own aim, if not evaluate.tolerance. "
+        "options: the model's own parameters, such as {C: 0.1}.",
     )
 
     @field_validator("candidates")
@@ -144,18 +147,21 @@ class Train(SettingsSection):
 
 
 class Evaluate(SettingsSection):
-    tolerance: float = Field(default=0.1, gt=0, le=1, description="The largest eo_gap that counts as fair.")
+    tolerance: float = Field(
+        default=0.1, gt=0, le=1, description="The largest gap that counts as fair, and what equalizing aims for."
+    )
 
 
 class Promote(SettingsSection):
     metric: Text = Field(
-        default="accuracy", description="Usefulness: accuracy, balanced_accuracy, precision, recall or auc."
+        default="accuracy",
+        description="Usefulness, to train for and judge by: accuracy, balanced_accuracy, precision, recall or auc.",
     )
     strict: bool = Field(
         default=False, description="Demand the verdict `pass`; else `inconclusive` within tolerance will do."
     )
     baseline_margin: Share = Field(
-        default=0.05, description="How much usefulness may be given up against the baseline."
+        default=0.05, description="How much usefulness may be given up against the same model untreated."
     )
     min_rows_share: Share = Field(
         default=0.8, description="Hold back if the data shrinks below this share of the champion's."
@@ -185,9 +191,9 @@ class Settings(SettingsSection):
 
     @property
     def candidates(self) -> dict[str, Candidate]:
-        """The listed candidates, after an untreated one if they have none: the gate needs a baseline."""
+        """The listed candidates, after an untreated one if none is or may end up untreated: it may be fair already."""
         listed = self.train.candidates
-        if any(candidate.untreated for candidate in listed.values()):
+        if any(candidate.untreated or candidate.equalize for candidate in listed.values()):
             return listed
         baseline = Candidate(treatment="none")
         if self.ingest.image:

@@ -17,6 +17,7 @@ _MOST_CHAMPIONS = 30
 
 def render_page(results: Results, record: Mapping[str, Any], run: Run, lineage: Sequence[Mapping[str, Any]]) -> str:
     settings, name = results.settings, record["candidate"]
+    dossier = results.dossiers[name]
     pages = Environment(
         loader=PackageLoader("evenodds"),
         autoescape=True,
@@ -31,9 +32,11 @@ def render_page(results: Results, record: Mapping[str, Any], run: Run, lineage: 
         record=record,
         settings=settings,
         candidate=settings.candidates[name],
-        audit=results.audits[name]["test"].to_dict(),
-        unpooled=results.audits[name]["test_unpooled"].to_dict() if settings.ingest.pool else None,
-        audits=results.audits,
+        policy=settings.policy,
+        dossiers=results.dossiers,
+        audit=dossier.audits["combined"].to_dict(),
+        test=dossier.audits["test"].to_dict(),
+        frontier=None if dossier.frontier is None else dossier.frontier.to_dict("records"),
         summary=results.ingested.summary,
         cells=results.read("weight", "cells.json")[settings.candidates[name].treatment],
         checks=results.read("validate", "checks.json")["checks"],

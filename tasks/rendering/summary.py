@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+_MOST_GROUPS = 12
+
 
 def terminal_summary(record: Mapping[str, Any]) -> str:
     local = record["mlflow"].startswith("http://127.0.0.1:5000/")
@@ -13,6 +15,7 @@ def terminal_summary(record: Mapping[str, Any]) -> str:
             "",
             table(_candidates(record)),
             "",
+            *_cost(record),
             record["headline"],
             textwrap.fill(record["reason"], 100),
             "",
@@ -25,8 +28,9 @@ def terminal_summary(record: Mapping[str, Any]) -> str:
 def markdown_summary(record: Mapping[str, Any]) -> str:
     header, *rows = _candidates(record)
     lines = ["| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]]
+    cost = textwrap.indent("\n".join(_cost(record)), "    ")
     link = f"[This run in MLflow]({record['mlflow']})"
-    return "\n\n".join([f"### {record['headline']}", code_block(record["reason"]), "\n".join(lines), link])
+    return "\n\n".join([f"### {record['headline']}", code_block(record["reason"]), "\n".join(lines), cost, link])
 
 
 def code_block(text: str) -> str:
@@ -46,12 +50,28 @@ def figure(value: object) -> str:
 
 
 def _candidates(record: Mapping[str, Any]) -> list[list[str]]:
-    metrics = list(dict.fromkeys([record["metric"], "accuracy", "balanced_accuracy", "auc", "eo_gap", "noise_floor"]))
-    return [["test rows", *metrics, "verdict"]] + [
-        [
-            name + (" (chosen)" if name == record["candidate"] else ""),
-            *(figure(values[m]) for m in metrics),
-            values["verdict"],
-        ]
-        for name, values in record["candidates"].items()
-    ]
+    metrics = list(dict.fromkeys([record["metric"], "accuracy", "balanced_accuracy", "auc", record["gap_metric"]]))
+    rows = [["test rows", *metrics, "all held-out rows: gap", "verdict"]]
+    for name, values in record["candidates"].items():
+        judged = values["combined"]
+        gap = "{} ({} to {})".format(*map(figure, [judged["gap"], *judged["interval"]]))
+        marked = f"{name} (chosen)" if name == record["candidate"] else name
+        rows.append([marked, *(figure(values[metric]) for metric in metrics), gap, judged["verdict"]])
+    return rows
+
+
+def _cost(record: Mapping[str, Any]) -> list[str]:
+    """The chosen model beside its untreated twin, unless they are one."""
+    metrics, groups = record["cost"]["metrics"], record["cost"]["groups"]
+    if all(figure(untreated) == figure(treated) for untreated, treated in metrics.values()):
+        return [f"{record['candidate']} is the untreated model, so fairness cost nothing.", ""]
+    shown = dict.fromkeys([record["metric"], "recall", record["gap_metric"]])
+    changes = ", ".join(f"{name} {_change(metrics[name])}" for name in shown)
+    rows = [["untreated -> treated", "true pos. rate", "false pos. rate", "selected"]]
+    rows += [[group, *map(_change, rates.values())] for group, rates in list(groups.items())[:_MOST_GROUPS]]
+    rest = [f"... and {len(groups) - _MOST_GROUPS} more groups in the report"] if len(groups) > _MOST_GROUPS else []
+    return [f"What fairness cost, against the same model untreated:\n{changes}", "", table(rows), *rest, ""]
+
+
+def _change(pair: Sequence[float]) -> str:
+    return " -> ".join(map(figure, pair))

@@ -18,6 +18,7 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion as ModelVersion
 
 from evenodds._support.files import read_json
+from evenodds.auditing.policy import EQUALIZED_ODDS
 from evenodds.errors import InputError, PassingError
 from evenodds.tasks.tracking.artifacts import (
     AUDIT,
@@ -200,6 +201,7 @@ def _readable(version: ModelVersion) -> ModelVersion:
 def describe(version: ModelVersion) -> dict[str, Any]:
     """A version's record, for `status` and the report."""
     tags = version.tags
+    metrics = json.loads(tags.get("metrics", "{}"))
     return {
         "version": int(version.version),
         "created": datetime.fromtimestamp(version.creation_timestamp / 1000, UTC).strftime("%Y-%m-%d %H:%M UTC"),
@@ -207,6 +209,8 @@ def describe(version: ModelVersion) -> dict[str, Any]:
         "decision": "rolled back" if ROLLED_BACK in tags else tags.get("decision"),
         "verdict": tags.get("verdict"),
         "data_hash": tags.get("data_hash"),
-        "metrics": json.loads(tags.get("metrics", "{}")),
+        "metrics": metrics,
+        # The gap that the gate judged. Versions of the first release were judged on their test rows alone.
+        "gap": json.loads(tags["gap"]) if "gap" in tags else metrics.get(EQUALIZED_ODDS.gap),
         "reason": tags.get("reason"),
     }

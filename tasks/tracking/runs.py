@@ -12,8 +12,11 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, ViewType
 from mlflow.entities import Run as Run
 
+import evenodds
 from evenodds import __version__
+from evenodds._support.files import to_json
 from evenodds.auditing import Audit
+from evenodds.promotion.dossier import Dossier
 from evenodds.tasks.probe import own_module
 from evenodds.tasks.rendering.summary import code_block
 from evenodds.tasks.tracking.artifacts import AUDIT, has_model, has_run_file, readable
@@ -103,18 +106,30 @@ def _log_parent(store: Store, run_id: str, results: Results) -> None:
 
 def _log_candidate(store: Store, run: Run, results: Results, name: str) -> None:
     workspace, run_id, candidate = results.workspace, run.info.run_id, results.settings.candidates[name]
-    audits = results.audits[name]
+    dossier, evaluated = results.dossiers[name], workspace.output("evaluate")
     model_id = log_model(store, run, results.model_file(name), candidate, own_module(workspace, candidate.model))
     # Test values carry the plain names, which sort first and keep the compare view short.
-    metrics = summary_metrics(audits["test"]) | {"fit_seconds": results.read("train", "fits.json")[name]["seconds"]}
+    metrics = _judged_metrics(dossier) | {"fit_seconds": results.read("train", "fits.json")[name]["seconds"]}
     for side in ("train", "selection"):
-        metrics |= {f"{side}/{metric}": value for metric, value in audits[side].metrics.items()}
+        metrics |= {f"{side}/{metric}": value for metric, value in dossier.audits[side].metrics.items()}
     params = _flat(candidate.model_dump()) | {"seed": results.settings.train.seed, "data_hash": results.data_hash}
-    store.log(run_id, params, metrics, {"model_id": model_id, "verdict": audits["test"].verdict})
+    store.log(run_id, params, metrics, {"model_id": model_id, "verdict": dossier.verdict})
     _log_data(store, run_id, results)
-    store.client.log_artifact(run_id, str(workspace.output("evaluate") / f"{name}.png"), "rates")
+    store.client.log_artifact(run_id, str(evaluated / f"{name}.png"), "rates")
+    if dossier.frontier is not None:
+        store.client.log_artifact(run_id, str(evaluated / f"{name}.frontier.png"), "frontier")
+        store.client.log_text(run_id, dossier.frontier.to_csv(index=False), "frontier/points.csv")
+    store.client.log_text(run_id, to_json(dossier.cost(), indent=2), "cost.json")
     store.client.log_dict(run_id, results.read("evaluate", f"{name}.json"), AUDIT)
     store.client.log_dict(run_id, {"cells": results.read("weight", "cells.json")[candidate.treatment]}, "weights.json")
+
+
+def _judged_metrics(dossier: Dossier) -> dict[str, float]:
+    """The test rows' figures, then those that the gate judges: the candidate's, and its untreated twin's."""
+    metrics = summary_metrics(dossier.audits["test"])
+    metrics |= {f"combined/{name}": value for name, value in summary_metrics(dossier.audits["combined"]).items()}
+    metrics |= {f"untreated/{name}": untreated for name, (untreated, _) in dossier.cost()["metrics"].items()}
+    return metrics | {"cost_of_fairness": dossier.twin_usefulness("combined") - dossier.usefulness("combined")}
 
 
 def summary_metrics(audit: Audit) -> dict[str, float]:
@@ -145,8 +160,11 @@ def _close_abandoned(store: Store, workspace: Workspace) -> None:
 def _tags(workspace: Workspace) -> dict[str, str]:
     tags = {"evenodds_version": __version__, "mlflow.source.name": _source(workspace), "mlflow.source.type": "LOCAL"}
     tags.update([PER_CELL])
-    if commit := _commit(workspace.home):
+    if commit := _git(workspace.home, "rev-parse", "-q", "--verify", "HEAD"):
         tags["mlflow.source.git.commit"] = commit
+    library = Path(evenodds.__file__).parent
+    if _git(library, "ls-files", "__init__.py"):  # it runs from a checkout, and not from an installed copy
+        tags["evenodds_commit"] = _git(library, "rev-parse", "HEAD")
     return tags
 
 
@@ -154,12 +172,10 @@ def _source(workspace: Workspace) -> str:
     return f"{socket.gethostname()}:{workspace.root}"
 
 
-def _commit(folder: Path) -> str | None:
+def _git(folder: Path, *arguments: str) -> str:
     with suppress(OSError):
-        return subprocess.run(
-            ["git", "rev-parse", "-q", "--verify", "HEAD"], cwd=folder, capture_output=True, text=True
-        ).stdout.strip()
-    return None
+        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True).stdout.strip()
+    return ""
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, object]:
@@ -177,7 +193,7 @@ def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S")
 
 
-def log_decision(store: Store, run: Run, record: Mapping[str, Any], audit: Audit, reports: Path) -> None:
+def log_decision(store: Store, run: Run, record: Mapping[str, Any], dossier: Dossier, reports: Path) -> None:
     """Put the gate's decision on the parent run. The record of a promotion is never overwritten."""
     if run.data.tags.get("decision") == "promoted":
         return
@@ -190,7 +206,7 @@ def log_decision(store: Store, run: Run, record: Mapping[str, Any], audit: Audit
     }
     tags |= {"verdict": record["verdict"], "decision": record["decision"]}
     if any(run.data.tags.get(key) != value for key, value in tags.items()):
-        store.log(run_id, metrics=summary_metrics(audit), tags=tags)
+        store.log(run_id, metrics=_judged_metrics(dossier), tags=tags)
 
 
 def recent_runs(store: Store, most: int) -> list[dict[str, str]]:

@@ -12,14 +12,11 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from evenodds._support.files import read_json
-from evenodds.auditing import Audit
 from evenodds.auditing.outcomes import Outcomes
 from evenodds.config import Settings
 from evenodds.ingest.ingested import Ingested, Side
+from evenodds.promotion.dossier import Dossier
 from evenodds.workspace import Workspace
-
-# "selection" is the training rows as scored by models that held them out.
-SIDES = ("train", "selection", "test")
 
 
 @dataclass(frozen=True)
@@ -35,9 +32,8 @@ class Results:
         return Ingested(self.workspace.output("ingest"))
 
     @cached_property
-    def audits(self) -> dict[str, dict[str, Audit]]:
-        """By candidate, then by side."""
-        return dict(pickle.loads((self.workspace.output("evaluate") / "audits.pickle").read_bytes()))
+    def dossiers(self) -> dict[str, Dossier]:
+        return dict(pickle.loads((self.workspace.output("evaluate") / "dossiers.pickle").read_bytes()))
 
     @cached_property
     def data_hash(self) -> str:
@@ -55,6 +51,13 @@ class Results:
         models = [self.model_key(name) for name in self.settings.candidates]
         return _hash([self.settings.model_dump(mode="json"), self.code_hash, models])
 
+    @cached_property
+    def attempt_key(self) -> str:
+        """The same for runs that try the same thing again, on other rows or with another seed."""
+        settings = self.settings.model_dump(mode="json", by_alias=True)
+        ingest = {key: settings["ingest"][key] for key in ("label", "sensitive", "drop", "sensitive_as_features")}
+        return _hash([ingest, settings["train"]["candidates"], settings["evaluate"], settings["promote"]["metric"]])
+
     def model_key(self, name: str) -> str:
         """The same for two models that were trained alike on the same data and score alike."""
         candidate = self.settings.candidates[name].model_dump(mode="json")
@@ -66,11 +69,11 @@ class Results:
     def read(self, stage: str, file: str) -> Any:
         return read_json(self.workspace.output(stage) / file)
 
-    def outcomes(self, name: str, side: str) -> Outcomes:
-        """Of every group, with none pooled. Where the rows have an id, it says which of them are one person."""
+    def outcomes(self, name: str, side: str, twin: bool = False) -> Outcomes:
+        """On the side `test`, `train`, or `selection`: the training rows as scored by models that held them out."""
         rows: Side = "test" if side == "test" else "train"
         with np.load(self.workspace.output("train") / f"{name}.npz") as saved:
-            scores = saved[side]
+            scores = saved[f"twin_{side}" if twin else side]
         outcomes = Outcomes.scored(self.ingested.cells(rows), scores, self.ingested.people(rows))
         scored = ~np.isnan(scores)
         return outcomes if scored.all() else outcomes.take(scored)

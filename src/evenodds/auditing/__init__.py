@@ -32,7 +32,7 @@ def audit(
     return audit_comparable(outcomes_of(y_true, y_pred, sensitive_features, y_score, favorable, ids), policy)
 
 
-def audit_comparable(outcomes: Outcomes, policy: Policy | float) -> Audit:
+def audit_comparable(outcomes: Outcomes, policy: Policy) -> Audit:
     """`audit_outcomes`, refusing rows that form a single group."""
     if len(names := outcomes.cells.groups.names) < 2:
         raise InputError(f"Every row is in the group {names[0]!r}, and an audit compares two groups or more.")

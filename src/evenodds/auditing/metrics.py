@@ -78,9 +78,10 @@ def _base_rate_gap(outcomes: Outcomes) -> Any:
     return np.ptp(ratio(counts[:, 1], counts.sum(1)))
 
 
-def _impact_ratio(outcomes: Outcomes) -> Floats:
-    rates = outcomes.tallies[SELECTION_RATE].rates[outcomes.compared(SELECTION_RATE)]
-    return ratio(rates.min(), rates.max())
+def _impact_ratio(outcomes: Outcomes) -> Any:
+    tally = outcomes.tallies[SELECTION_RATE]
+    rates = tally.rates[tally.trials >= outcomes.fewest_people]
+    return ratio(rates.min(), rates.max()) if len(rates) >= min(len(tally.trials), 2) else np.nan
 
 
 METRICS = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -65,6 +65,12 @@ class Outcomes:
         people = None if self.people is None else self.people[rows]
         return Outcomes(self.cells.take(rows), self.decisions[rows], scores, people, self.fewest_people)
 
+    def joined(self, other: "Outcomes") -> "Outcomes":
+        """These rows and the other's, which have the same groups."""
+        cells = self.cells.with_codes(np.concatenate([self.cells.codes, other.cells.codes]))
+        decisions, scores = _joined(self.decisions, other.decisions), _joined(self.scores, other.scores)
+        return Outcomes(cells, decisions, scores, _joined(self.people, other.people), self.fewest_people)
+
     @cached_property
     def confusion(self) -> Ints:
         """Rows by [group, label, decision]."""
@@ -118,6 +124,10 @@ class Outcomes:
         rows = is_trial[self.cells.labels, self.decisions.astype(np.int8)]
         effective = _effective_people(self.cells.groups.take(rows), self.people[rows])
         return Tally(np.nan_to_num(ratio(hits, trials)) * effective, effective)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    return None if first is None or second is None else np.concatenate([first, second])
 
 
 def _effective_people(groups: Groups, people: Ints) -> Floats:

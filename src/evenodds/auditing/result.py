@@ -38,6 +38,7 @@ class Audit:
     tallies: dict[Rate, Tally]
     attributes: dict[str, "Audit"]
     contenders: int = 1  # the models among which these rows helped to choose
+    fewest_shown: int = 0  # a smaller group shows only its size, since more would tell of single people
     undecided: Ints | int = 0  # each group's further rows, which have a label and no decision
 
     @property
@@ -134,7 +135,11 @@ class Audit:
         references = selection.rates[(selection.trials >= self.policy.fewest_people) & self.target.oriented]
         columns["impact_ratio"] = ratio(selection.rates, references.max(initial=0))
         columns["rows_needed"] = [self.rows_needed.get(name, 0) for name in self.names]
-        return pd.DataFrame(columns, index=pd.Index(self.names, name="group"))
+        table = pd.DataFrame(columns, index=pd.Index(self.names, name="group"))
+        if (hidden := table["rows"].between(1, self.fewest_shown - 1)).any():
+            figures = table.columns.drop(["rows", "rows_needed"])
+            table[figures] = table[figures].mask(hidden)
+        return table
 
     @property
     def explanation(self) -> str:
@@ -172,17 +177,17 @@ class Audit:
         return display.as_html(self)
 
 
-def audit_outcomes(outcomes: Outcomes, policy: Policy | float = DEFAULT_POLICY, contenders: int = 1) -> Audit:
+def audit_outcomes(
+    outcomes: Outcomes, policy: Policy = DEFAULT_POLICY, contenders: int = 1, fewest_shown: int = 0
+) -> Audit:
     """The audit of decisions whose cells are already coded."""
-    if not isinstance(policy, Policy):
-        policy = Policy(tolerance=policy)
     outcomes = replace(outcomes, fewest_people=policy.fewest_people)
     metrics, groups = measure(outcomes), outcomes.cells.groups
 
     def result(part: Outcomes, metrics: dict[str, float], attributes: dict[str, Audit]) -> Audit:
         cells = part.cells
         tables = cells.groups.names, cells.counts, part.selected, part.tallies
-        return Audit(metrics, policy, cells.target, *tables, attributes, contenders)
+        return Audit(metrics, policy, cells.target, *tables, attributes, contenders, fewest_shown)
 
     def alone(attribute: str) -> Audit:
         if len(groups.attributes) == 1:

@@ -39,16 +39,18 @@ def run(args: argparse.Namespace) -> None:
         print(textwrap.fill(problem, 100))
     if on_hold:
         print("Promotions are on hold after a rollback. `evenodds rollback --release` ends that.")
-    metrics = [workspace.settings.policy.usefulness, workspace.settings.policy.criterion.gap]
+    policy = workspace.settings.policy
     rows = [
         [
             f"{version['version']}{'*' if version['version'] == champion else ''}",
             *(str(version[key]) for key in ("created", "candidate", "decision", "verdict")),
-            *(figure(version["metrics"].get(metric)) for metric in metrics),
+            figure(version["metrics"].get(policy.usefulness)),
+            figure(version["gap"]),
         ]
         for version in versions[:_MOST_SHOWN]
     ]
     if rows:
-        print("\n" + table([["version", "created", "candidate", "decision", "verdict", *metrics], *rows]))
+        header = ["version", "created", "candidate", "decision", "verdict", policy.usefulness, policy.criterion.gap]
+        print("\n" + table([header, *rows]))
     if runs:
         print(f"\nLast run: {runs[0]['name']}, {runs[0]['decision']}\n{textwrap.indent(runs[0]['note'], '  ')}")

@@ -50,7 +50,7 @@ class Ingested:
         names = self.summary["columns"]  # the summary has the folder's format, so it is read first
         return Schema.from_json(read_json(self.folder / "schema.json")).select(names)
 
-    def cells(self, side: Side | None, pooled: bool = False) -> Cells:
+    def cells(self, side: Side | None) -> Cells:
         """Both sides have every group."""
         codes, labels = (column.to_numpy().astype(np.int64) for column in self._columns(side, [GROUP, LABEL]))
         saved = self.summary["groups"]

@@ -14,9 +14,7 @@ _SAMPLED = 200_000
 class Boosting(HistGradientBoostingClassifier):
     """scikit-learn's histogram boosting, with the same parameters, that splits on categories natively."""
 
-    input_form = "coded"
     # Fitting copies the rows four times over, and a few thousand leaves learn nothing more past this.
-    most_rows = 1_000_000
     capabilities = Capabilities(form="coded", most_rows=1_000_000)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **validation: Any) -> Self:

@@ -1,139 +1,153 @@
-"""The promotion gate: choose one candidate without the test rows, then judge it on them."""
+"""The promotion gate: choose one candidate without the test rows, then judge it on every row that it did not fit."""
 
 import math
-from collections.abc import Callable, Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from evenodds.auditing import Audit
-from evenodds.auditing.metrics import Outcomes
-from evenodds.auditing.paired import utility_difference
+from evenodds.auditing import Audit, display
+from evenodds.auditing.evidence import TIED, doubt, too_near_the_tolerance
 from evenodds.config import Settings
-from evenodds.promotion.decision import GateDecision, GateRule, listed, shown, signed
-
-# A model must beat chance by this much balanced accuracy: on enough rows, a near-constant one beats it by a hair.
-CONSTANT_MARGIN = 0.02
+from evenodds.promotion.decision import GateDecision, GateRule, shown, signed
+from evenodds.promotion.dossier import Dossier
 
 
-def judge(
-    settings: Settings, audits: Mapping[str, Mapping[str, Audit]], test_outcomes: Callable[[str], Outcomes]
-) -> GateDecision:
-    """The rules that need no champion. `audits` holds each candidate's `selection` and `test` audits."""
-    selection = {name: sides["selection"] for name, sides in audits.items()}
-    name, choice = choose(settings, selection)
-    baseline = _baseline(settings, name, selection)
+def judge(settings: Settings, dossiers: Mapping[str, Dossier], held_gaps: Sequence[float] = ()) -> GateDecision:
+    """The rules that need no champion. `held_gaps` are those of the runs held for their gap since one last shipped."""
+    name, choice = choose(settings, dossiers)
+    chosen = dossiers[name]
+    fairness = fairness_rule(chosen, settings.promote.strict, held_gaps)
     return GateDecision(
-        name,
-        [
-            choice,
-            fairness_rule(audits[name]["test"], settings.promote.strict),
-            constant_rule(settings.promote.metric, test_outcomes(name)),
-            _baseline_rule(settings, audits[name]["test"], baseline, audits[baseline]["test"]),
-        ],
+        name, [choice, fairness, constant_rule(chosen), twin_rule(chosen, settings.promote.baseline_margin)]
     )
 
 
-def choose(settings: Settings, selection: Mapping[str, Audit]) -> tuple[str, GateRule]:
-    """The most useful candidate that meets the fairness rule; failing that, the one that comes nearest."""
-    metric = settings.promote.metric
-    fair = [name for name, audit in selection.items() if fairness_rule(audit, settings.promote.strict).passed]
+def choose(settings: Settings, dossiers: Mapping[str, Dossier]) -> tuple[str, GateRule]:
+    """Of the useful candidates that leave the least doubt, the most useful.
+
+    One that is shown to be fair comes first, then one that was trained to be: the others may only have been lucky.
+    """
+    policy, margin = settings.policy, settings.promote.baseline_margin
+    audits = {name: dossier.audits["selection"] for name, dossier in dossiers.items()}
+    useful = [
+        name
+        for name, dossier in dossiers.items()
+        if not dossier.short_of_constant("selection") and _near_twin(dossier, "selection", margin)
+    ]
+    # If every useful one fails, the nearest miss is a fair one that costs too much.
+    running = [name for name in useful if audits[name].verdict != "fail"] or list(dossiers)
+    doubts = {name: max(doubt(audits[name]), 0) for name in running}
+    safest = [name for name in running if doubts[name] <= min(doubts.values()) + TIED]
+
+    def rank(name: str) -> tuple[bool, bool, float]:
+        shown_fair, usefulness = audits[name].verdict == "pass", dossiers[name].usefulness("selection")
+        return (
+            shown_fair,
+            shown_fair or dossiers[name].frontier is not None,
+            -1 if math.isnan(usefulness) else usefulness,
+        )
+
+    name = max(safest, key=rank)
     evidence = {
         name: {
-            metric: audit.metrics[metric],
-            "eo_gap": audit.metrics["eo_gap"],
+            policy.usefulness: dossiers[name].usefulness("selection"),
+            policy.criterion.gap: audit.gap,
             "verdict": audit.verdict,
-            "fair": name in fair,
+            "fair": audit.measurable and audit.gap <= policy.tolerance,
         }
-        for name, audit in selection.items()
+        for name, audit in audits.items()
     }
-    if fair:
-        name = max(fair, key=lambda name: _defined(selection[name].metrics[metric], -1))
-        among = (
-            "is the only candidate that meets"
-            if len(fair) == 1
-            else f"has the best {metric} of the {len(fair)} candidates that meet"
-        )
-        return name, GateRule("choice", True, f"{name} {among} the fairness rule on held-out training rows.", evidence)
-    name = min(selection, key=lambda name: _defined(selection[name].metrics["eo_gap"], 2))
-    reason = (
-        f"No candidate meets the fairness rule on held-out training rows. The nearest is {name}, "
-        f"with a gap of {shown(selection[name].metrics['eo_gap'])}."
-    )
-    if not any(candidate.equalize for candidate in settings.candidates.values()):
-        reason += " Try a candidate with `equalize: true`."
-    return name, GateRule("choice", False, reason, evidence)
+    reason = {
+        "pass": f"{name} has the best {policy.usefulness} of those shown to be fair on held-out training rows.",
+        "inconclusive": f"The held-out training rows show no useful candidate to be fair, and {name} is the safest.",
+        "fail": f"No candidate is fair on held-out training rows. The nearest is {name}, with a gap of "
+        f"{shown(audits[name].gap)}.",
+    }[audits[name].verdict]
+    return name, GateRule("choice", audits[name].verdict != "fail", reason, evidence)
 
 
-def fairness_rule(audit: Audit, strict: bool) -> GateRule:
-    gap, tolerance = audit.metrics["eo_gap"], audit.tolerance
-    low, high = audit.interval
-    measured = f"The gap is {gap:.3f} (95% interval {low:.3f} to {high:.3f}; noise floor {audit.noise_floor:.3f})"
-    passed = False
-    if math.isnan(gap):
-        empty = [name for name, counts in zip(audit.names, audit.counts, strict=True) if not counts.all()]
-        reason = f"The gap cannot be measured: {listed(empty)} lacks rows of one label. Add rows, or pool the group."
-    elif len(audit.names) < 2:
-        reason = "All rows are in one group, so there is no gap to measure."
-    elif audit.verdict == "pass":
-        passed, reason = True, f"{measured}, shown to be within the tolerance of {tolerance:g}."
-    elif audit.verdict == "fail":
-        reason = f"{measured}, shown to be above the tolerance of {tolerance:g}."
-    elif gap > tolerance:
-        reason = f"{measured}, above the tolerance of {tolerance:g}, though the verdict is inconclusive."
-        if audit.noise_floor > tolerance:
-            reason += " With groups this small even a fair model would usually miss it: add rows, or merge groups."
-    elif strict:
-        reason = f"{measured}: inconclusive, and `strict` demands a pass."
+def fairness_rule(dossier: Dossier, strict: bool, held_gaps: Sequence[float] = ()) -> GateRule:
+    audit, test = dossier.audits["combined"], dossier.audits["test"]
+    if not audit.measurable:
+        passed, reason = False, audit.explanation
+    elif test.verdict == "fail" and audit.verdict != "fail":
+        passed, reason = False, f"It fails on the test rows alone. {test.explanation}"
     else:
-        passed = True
-        reason = f"{measured}: within the tolerance of {tolerance:g} as measured, but inconclusive on this many rows."
-    evidence = {"eo_gap": gap, "interval": [low, high], "noise_floor": audit.noise_floor, "verdict": audit.verdict}
-    return GateRule("fairness", passed, reason, {**evidence, "tolerance": tolerance, "strict": strict})
+        passed, finding = _finding(audit, strict, held_gaps)
+        low, high = audit.interval
+        measured = (
+            f"The gap is {audit.gap:.3f} (95% interval {low:.3f} to {high:.3f}; noise floor {audit.noise_floor:.3f})"
+        )
+        reason = f"{measured}{finding} {display.not_covered(audit)}".rstrip()
+    evidence = {
+        audit.policy.criterion.gap: audit.gap,
+        "interval": list(audit.interval),
+        "noise_floor": audit.noise_floor,
+        "verdict": dossier.verdict,
+        "tolerance": audit.tolerance,
+        "strict": strict,
+        "rows": audit.rows,
+        "groups_not_covered": len(audit.not_covered),
+        "test": {audit.policy.criterion.gap: test.gap, "interval": list(test.interval), "verdict": test.verdict},
+    }
+    return GateRule("fairness", passed, reason, evidence)
 
 
-def constant_rule(metric: str, outcomes: Outcomes) -> GateRule:
+def _finding(audit: Audit, strict: bool, held_gaps: Sequence[float]) -> tuple[bool, str]:
+    """Whether a measured gap lets the model ship, and the rest of the sentence that states the gap."""
+    tolerance = f"the tolerance of {audit.tolerance:g}"
+    if audit.verdict == "pass":
+        return True, f", shown to be within {tolerance}."
+    if audit.interval.low > audit.tolerance:
+        return False, f", shown to be above {tolerance}."
+    if audit.gap > audit.tolerance:
+        return False, f", above {tolerance}, though the verdict is {audit.verdict}."
+    for attribute, alone in audit.attributes.items():
+        if alone.measurable and alone.gap > audit.tolerance:
+            return False, f", but by {attribute} alone it is {alone.gap:.3f}, above {tolerance}."
+    if strict:
+        return False, ": inconclusive, and `strict` demands a pass."
+    if too_near_the_tolerance(audit):
+        return False, f": so near {tolerance} that luck could have put it under."
+    if (usual := statistics.median([*held_gaps, audit.gap])) > audit.tolerance:
+        return False, (
+            f": inconclusive, and the median over this run and the {len(held_gaps)} held before it is {usual:.3f}, "
+            f"above {tolerance}. One lucky run does not ship a model."
+        )
+    return True, f": within {tolerance} as measured, but inconclusive on this many rows."
+
+
+def constant_rule(dossier: Dossier) -> GateRule:
     """One answer for everyone has no gap at all, so a fair model has to show that it does more than that."""
-    negatives, positives = outcomes.cells.counts.sum(0)
-    answer = np.full(len(outcomes.cells), positives >= negatives or metric == "precision")
-    constant = Outcomes(outcomes.cells, answer, answer.astype(float))
-    # No model beats a constant's recall of 1, and auc says nothing of the decisions.
-    needed = {"balanced_accuracy": CONSTANT_MARGIN} | ({metric: 0} if metric in ("accuracy", "precision") else {})
-    leads = {name: utility_difference(name, outcomes, constant) for name in needed}
-    short = [name for name in needed if not leads[name].low > needed[name]]
-    name = short[0] if short else list(needed)[-1]
+    leads, short = dossier.leads["combined"], dossier.short_of_constant("combined")
+    name = short[0] if short else list(leads)[-1]
+    lead, needed = leads[name]
     reason = (
-        f"It is {'not ' if short else ''}clearly better than giving everyone the same answer: "
-        f"{name} differs by {signed(leads[name].value)} (at least {signed(leads[name].low)})."
+        f"It is {'not ' if short else ''}clearly better than giving everyone the same answer: {name} differs by "
+        f"{signed(lead.value)} (at least {signed(lead.low)}, where over {signed(needed)} is needed)."
     )
     if short == ["accuracy"]:
         reason += " If one label is rare, set `promote.metric: balanced_accuracy`."
-    evidence = {name: {**leads[name]._asdict(), "needed": needed[name]} for name in needed}
+    evidence = {name: {**lead._asdict(), "needed": needed} for name, (lead, needed) in leads.items()}
     return GateRule("better_than_constant", not short, reason, evidence)
 
 
-def _baseline(settings: Settings, chosen: str, selection: Mapping[str, Audit]) -> str:
-    """The untreated candidate of the same model if there is one, else the most useful untreated one."""
-    candidates = settings.candidates
-    return max(
-        (name for name, candidate in candidates.items() if candidate.untreated),
-        key=lambda name: (
-            candidates[name].model == candidates[chosen].model,
-            _defined(selection[name].metrics[settings.promote.metric], -1),
-        ),
-    )
-
-
-def _baseline_rule(settings: Settings, audit: Audit, name: str, baseline: Audit) -> GateRule:
-    metric, margin = settings.promote.metric, settings.promote.baseline_margin
-    ours, theirs = audit.metrics[metric], _defined(baseline.metrics[metric], 0)
-    passed = ours >= theirs - margin
+def twin_rule(dossier: Dossier, margin: float) -> GateRule:
+    metric, passed = dossier.audits["combined"].policy.usefulness, _near_twin(dossier, "combined", margin)
+    ours, twins = dossier.usefulness("combined"), dossier.twin_usefulness("combined")
     reason = (
-        f"Its {metric} is {shown(ours)} against {theirs:.3f} for the untreated {name}, "
+        f"Its {metric} is {shown(ours)} against {shown(twins)} for the same model untreated, "
         f"{'within' if passed else 'outside'} the margin of {margin:g}."
     )
-    evidence = {"metric": metric, "value": ours, "baseline": name, "baseline_value": theirs, "margin": margin}
+    evidence = {
+        "metric": metric,
+        "value": ours,
+        "baseline": "untreated twin",
+        "baseline_value": twins,
+        "margin": margin,
+    }
     return GateRule("near_baseline", passed, reason, evidence)
 
 
-def _defined(value: float, otherwise: float) -> float:
-    return otherwise if math.isnan(value) else value
+def _near_twin(dossier: Dossier, side: str, margin: float) -> bool:
+    twins = dossier.twin_usefulness(side)
+    return dossier.usefulness(side) >= (0 if math.isnan(twins) else twins) - margin

@@ -77,7 +77,9 @@ class Findings:
             rates.append(rate)
             self.metrics[f"selection_rate {name}"] = rate
             selected, rows = before.get(name, (0, 0))
-            if drift.rate_moved((selected, rows), (int(theirs.sum()), len(theirs)), RATE_MOVE, len(groups.names)):
+            if rows >= fewest_rows and drift.rate_moved(
+                (selected, rows), (int(theirs.sum()), len(theirs)), RATE_MOVE, len(groups.names)
+            ):
                 self.alerts.append(
                     f"The selection rate of {name!r} has moved from {selected / rows:.3f} to {rate:.3f}."
                 )

@@ -18,7 +18,7 @@ from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
 from evenodds.models import make_model
 from evenodds.models.capabilities import Capabilities
-from evenodds.treatments.training import Form, TrainingSet, Treated
+from evenodds.treatments.training import TrainingSet, Treated
 
 _SUREST = 1e-4  # keeps the log odds of a tree's 0 and 1 finite
 
@@ -42,33 +42,32 @@ def unfitted(estimator: Any, seed: int, classes: Sequence[Any]) -> Any:
     return fresh.set_params(**changes)
 
 
-def input_form(estimator: Any) -> Form:
-    form: Form = getattr(estimator, "input_form", Capabilities.of(estimator).form)
-    return form
-
-
 def parameter(estimator: Any, name: str) -> str | None:
     """The keyword by which `estimator.fit` takes `name`, or None if it does not."""
     if has_fit_parameter(estimator, name):
         return name
     if isinstance(estimator, Pipeline):
         step, inner = estimator.steps[-1]
-        return (found := parameter(inner, name)) and f"{step}__{found}"
+        found = parameter(inner, name)
+        return None if found is None else f"{step}__{found}"
     searches = hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
     return parameter(estimator.estimator, name) if searches else None  # a search passes its keywords on
 
 
 def fit(estimator: Any, training: TrainingSet, treated: Treated) -> Any:
-    """The estimator, fitted on the treated rows, or on a sample of them if it states `most_rows`."""
-    if len(treated.cells) > (most := getattr(estimator, "most_rows", np.inf)):
+    """The estimator, fitted on the treated rows, or on a sample of them if it has no use for so many."""
+    capabilities = Capabilities.of(estimator)
+    form, most = capabilities.form, capabilities.most_rows
+    if most is not None and len(treated.cells) > most:
         chosen = np.random.default_rng(training.seed).random(len(treated.cells)) < most / len(treated.cells)
         treated = replace(treated.keep(chosen), cell_weights=treated.cell_weights)
-    form = input_form(estimator)
-    if form == "coded" and getattr(estimator, "categorical_features", None) == "from_dtype":
+    if form == "coded" and estimator.get_params().get("categorical_features") == "from_dtype":
         estimator.set_params(categorical_features=[field.categories is not None for field in training.encoder.fields])
+    if estimator.get_params().get("min_cell_rows") == 0:
+        estimator.set_params(min_cell_rows=training.min_cell_rows)
     groups: Any = treated.cells.groups
-    if parameter(estimator, "sensitive_features") and not type(estimator).__module__.startswith("evenodds."):
-        groups = np.array(groups.names, dtype=object)[groups.codes]  # other libraries need an array
+    if parameter(estimator, "sensitive_features") and not capabilities.takes_coded_groups:
+        groups = np.array(groups.names, dtype=object)[groups.codes]
     given = {"sample_weight": treated.weights, "sensitive_features": groups}
     extras = {key: value for name, value in given.items() if value is not None and (key := parameter(estimator, name))}
     # The keywords are already addressed to their steps, which is not allowed while metadata is routed.
@@ -88,7 +87,11 @@ def probabilities(estimator: Any, matrix: Matrix) -> Floats:
 
 
 def log_odds(estimator: Any, matrix: Matrix) -> Floats:
-    return np.asarray(logit(np.clip(probabilities(estimator, matrix), _SUREST, 1 - _SUREST)))
+    return as_log_odds(probabilities(estimator, matrix))
+
+
+def as_log_odds(scores: Floats) -> Floats:
+    return np.asarray(logit(np.clip(scores, _SUREST, 1 - _SUREST)))
 
 
 def _fed(estimator: Any, matrix: Matrix) -> Matrix:

@@ -1,28 +1,44 @@
 """The one classifier through which the pipeline, the study and the Python API train."""
 
 import warnings
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evenodds._support.arrays import Floats, Matrix
+from evenodds._support.arrays import Floats, Ints, Matrix
+from evenodds.auditing.policy import Policy
 from evenodds.core.dataset import Dataset
 from evenodds.core.groups import Cells, Groups
-from evenodds.core.inputs import aligned, class_labels
+from evenodds.core.inputs import aligned, class_labels, coded_column
+from evenodds.core.target import Target
 from evenodds.errors import InputError
+from evenodds.models.capabilities import Capabilities, Form
 from evenodds.training import base_model
-from evenodds.training.stacking import Stack, fit_stack
+from evenodds.training.stacking import Stack, fit_stack, folds_of
 from evenodds.treatments import check_for_images, parse_chain
 from evenodds.treatments.training import TrainingSet
 
 _BLOCK_VALUES = 1 << 22  # rows are scored in blocks, so that the extra memory does not grow with them
 _MOST_DENSIFIED = 200_000_000
 _NOTABLY_UNSEEN = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Training rows, and their scores from models that did not train on them. No model keeps these."""
+
+    rows: Ints
+    scores: Floats
+    untreated_scores: Floats
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator):
@@ -32,31 +48,49 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     ----------
     estimator : a scikit-learn classifier, or a model's name ("logistic", "boosting", "svm"). None is "logistic".
     treatment : a treatment, or a chain such as "fairway+fairbalance".
-    equalize : train until every group's true and false positive rates agree. The treatment then says what to
-        keep: "reweighing" and "none" keep accuracy, and "fairbalance" keeps balanced accuracy.
+    equalize : take the most useful point of the model's frontier whose gap is shown to be within `tolerance`.
     random_state : seeds the treatments, the folds, and an estimator that has no seed of its own.
+    tolerance : the gap that equalizing aims to be within. 0 asks for equal rates at any cost.
+    metric : the usefulness that equalizing keeps. With None, a treatment that balances the labels, such as
+        "fairbalance", keeps "balanced_accuracy", and any other keeps "accuracy".
 
     Attributes
     ----------
     classes_ : the two labels, sorted. The second is the one whose probability decides.
     estimator_ : the fitted base model. With `equalize` it is the first of `stack_.models`.
+    frontier_ : with `equalize`, a DataFrame of each point's usefulness and gap on held-out rows. Otherwise None.
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True}
 
     def __init__(
-        self, estimator: Any = None, treatment: str = "fairbalance", equalize: bool = False, random_state: Any = 0
+        self,
+        estimator: Any = None,
+        treatment: str = "fairbalance",
+        equalize: bool = False,
+        random_state: Any = 0,
+        *,
+        tolerance: float = 0.1,
+        metric: str | None = None,
     ) -> None:
         self.estimator = estimator
         self.treatment = treatment
         self.equalize = equalize
         self.random_state = random_state
+        self.tolerance = tolerance
+        self.metric = metric
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
-        """Groups are the combinations of the columns of `sensitive_features`. They are inputs only if X has them."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"tolerance": 0.0, "metric": None} | state)  # as models of format 1 were trained
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, ids: Any = None) -> Self:
+        """Groups are the combinations of the columns of `sensitive_features`. They are inputs only if X has them.
+
+        Rows with the same value in `ids` are one person's: they share a fold, and count once as evidence.
+        """
         if y is None:
             raise InputError("FairClassifier requires y to be passed, but the target y is None.")
-        X, y, sensitive_features = aligned(X=_table(X), y=y, sensitive_features=sensitive_features)
+        X, y, sensitive_features, ids = aligned(X=_table(X), y=y, sensitive_features=sensitive_features, ids=ids)
         validate_data(self, X, skip_check_array=True)
         labels, classes = class_labels(y)
         if sensitive_features is None:
@@ -70,56 +104,73 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         table = _frame(X).reset_index(drop=True)  # a caller's index does not hold row ids
-        self.fit_training_set(TrainingSet(Dataset(table, Cells(groups, labels)), int(seed)), classes)
+        if ids is not None:
+            table.index = pd.Index(coded_column("ids", ids)[0])
+        if not isinstance(sensitive_features, pd.Series | pd.DataFrame | Groups):
+            groups = _named_as_inputs(groups, table)
+        self.fit_training_set(TrainingSet(Dataset(table, Cells(groups, labels), ids is not None), int(seed)), classes)
         self._columns, self._named = table.columns, isinstance(X, pd.DataFrame)
         return self
 
     def fit_training_set(self, training: TrainingSet, classes: Any = (0, 1)) -> Self:
         """Fit on rows whose encoding and treatments other fits share. Their labels 0 and 1 stand for `classes`."""
+        self.fit_holding_out(training, classes)
+        return self
+
+    def fit_holding_out(self, training: TrainingSet, classes: Any = (0, 1)) -> HeldOut | None:
+        """`fit_training_set`, giving the held-out scores if the fit computes any."""
         if not isinstance(self.equalize, bool | np.bool_):
             raise InputError(f"equalize is {self.equalize!r}, but must be True or False.")
+        policy = Policy(tolerance=self.tolerance, usefulness=self.metric or kept_metric(self.treatment))
         estimator = base_model.unfitted(self.estimator, training.seed, np.asarray(classes).tolist())
-        if getattr(estimator, "reads_images", False):
+        capabilities = Capabilities.of(estimator)
+        if capabilities.reads_images:
             check_for_images(self.treatment)
-        if itself := getattr(estimator, "equalizes_itself", False):
-            estimator.set_params(equalize=self.equalize)
-        stacked = self.equalize and not itself
+        stacked = self.equalize and not capabilities.holds_out_rows
         if parse_chain(self.treatment)[1] and not stacked and not base_model.parameter(estimator, "sample_weight"):
             raise InputError(
                 f"{type(estimator).__name__} takes no sample weights, which the treatment {self.treatment!r} needs. "
                 "Turn on equalize, which works with any classifier, or use the treatment fair-smote."
             )
-        self.form_ = base_model.input_form(estimator)
+        self.classes_, self.form_ = np.asarray(classes), capabilities.form
         self.encoder_ = training.encoder if stacked or self.form_ != "raw" else None
-        self.stack_: Stack | None = fit_stack(estimator, training, self.treatment) if stacked else None
-        self.estimator_ = (
-            self.stack_.models[0]
-            if self.stack_
-            else base_model.fit(estimator, training, training.treat(self.treatment))
-        )
-        self.classes_ = np.asarray(classes)
-        return self
+        self.stack_: Stack | None = None
+        self.frontier_: pd.DataFrame | None = None
+        if stacked:
+            self.stack_, frontier = fit_stack(estimator, training, self.treatment, policy)
+            self.estimator_, self.frontier_ = self.stack_.models[0], frontier.points
+            return HeldOut(folds_of(training).held, expit(frontier.log_odds), expit(frontier.untreated_log_odds))
+
+        treated = training.treat(self.treatment)
+        if self.equalize:
+            estimator.set_params(equalize=True, tolerance=policy.tolerance, metric=policy.usefulness)
+        self.estimator_ = base_model.fit(estimator, training, treated)
+        if not capabilities.holds_out_rows:
+            return None
+        self.frontier_, rows, scores = estimator.frontier_, estimator.validation_rows_, estimator.validation_scores_
+        return HeldOut(rows if treated.kept is None else treated.kept[rows], scores, scores)
+
+    @property
+    def equalizes(self) -> bool:
+        """Whether the fitted model was equalized, by `equalize` or by the base model's own parameter."""
+        return self.frontier_ is not None
+
+    def untreated(self) -> Self:
+        """The untreated end of this model's frontier, made of the same fits."""
+        assert self.stack_ is not None
+        twin = copy(self)
+        twin.stack_ = self.stack_.untreated()
+        return twin
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes_`. A row's result does not depend on the other rows."""
         check_is_fitted(self, "estimator_")
-        table = self._rows_to_score(X)
-        chances = np.empty((len(table), 2))
-        step = max(1, _BLOCK_VALUES // max(table.shape[1], 16))
-        for start in range(0, len(table), step):
-            block: Matrix = table.iloc[start : start + step]
-            if self.encoder_ is not None and self.form_ != "raw":
-                block = self.encoder_.code(block)
-                self._warn_of_unseen(block)
-                block = self.encoder_.expand(block) if self.form_ == "expanded" else block
-            chances[start : start + step, 1] = self.scores_of(block)
-        chances[:, 0] = 1 - chances[:, 1]
-        return chances
+        return Target.both_scores(score_rows([self], self._rows_to_score(X))[0])
 
     def predict(self, X: Any) -> Any:
         """The second class exactly where its probability is above one half."""
-        second = self.predict_proba(X)[:, 1] > 0.5
-        return self.classes_[second.astype(int)]
+        decisions = Target.decide(self.predict_proba(X)[:, 1])
+        return self.classes_[decisions.astype(int)]
 
     def scores_of(self, matrix: Matrix) -> Floats:
         """The second class's probability, for rows that are already in the form that the base model takes."""
@@ -153,7 +204,44 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         for field, column in zip(self.encoder_.fields, coded.T, strict=True):
             if field.categories and not field.part and (share := np.isnan(column).mean()) > _NOTABLY_UNSEEN:
                 message = f"{share:.0%} of the values of {field.name!r} are new or missing, and count as unknown."
-                warnings.warn(message, stacklevel=3)
+                warnings.warn(message, stacklevel=4)
+
+
+def score_rows(models: Sequence[FairClassifier], table: pd.DataFrame) -> Floats:
+    """By [model, row]. The models were fitted on one training set, and share the work of encoding."""
+    scores = np.empty((len(models), len(table)))
+    step = max(1, _BLOCK_VALUES // max(table.shape[1], 16))
+    for start in range(0, len(table), step):
+        forms: dict[Form, Matrix] = {"raw": table.iloc[start : start + step]}
+        for model, its_scores in zip(models, scores, strict=True):
+            if model.encoder_ is not None and model.form_ != "raw" and "coded" not in forms:
+                forms["coded"] = model.encoder_.code(forms["raw"])
+                model._warn_of_unseen(forms["coded"])
+            if model.encoder_ is not None and model.form_ == "expanded" and "expanded" not in forms:
+                forms["expanded"] = model.encoder_.expand(forms["coded"])
+            its_scores[start : start + step] = model.scores_of(forms[model.form_])
+    return scores
+
+
+def kept_metric(treatment: str) -> str:
+    """The usefulness that a treatment implies, where none is named."""
+    row_treatments, weighting = parse_chain(treatment)
+    balances = weighting in ("fairbalance", "fairbalance-variant") or {"fair-smote", "undersample"} & set(
+        row_treatments
+    )
+    return "balanced_accuracy" if balances else "accuracy"
+
+
+def _named_as_inputs(groups: Groups, table: pd.DataFrame) -> Groups:
+    """Arrays have no names. An attribute that is, value for value, one of the inputs takes that input's name."""
+    names = list(groups.attributes)
+    for position, attribute in enumerate(map(groups.alone, groups.attributes)):
+        for name, column in table.items():
+            if column.iloc[:100].nunique() <= len(attribute.levels) and column.nunique() <= len(attribute.levels):
+                own = Groups.of(column)
+                if own.levels == attribute.levels and np.array_equal(own.codes, attribute.codes) and name not in names:
+                    names[position] = str(name)
+    return Groups(groups.codes, tuple(names), groups.levels)
 
 
 def _table(X: Any, fewest_rows: int = 1) -> Any:

@@ -1,27 +1,29 @@
-"""Equalizing any base model: its scores for rows that it did not train on, and the equalizer fitted to them."""
+"""Equalizing any base model: its scores for rows that it did not train on, and the frontier fitted to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 from sklearn.base import clone
 
-from evenodds._support.arrays import Bools, Floats, Ints, Matrix, ratio
-from evenodds._support.lookup import imported
+from evenodds._support.arrays import Floats, Ints, Matrix
+from evenodds.auditing.policy import Policy
+from evenodds.core.folds import Folds
 from evenodds.errors import InputError
+from evenodds.models.capabilities import Capabilities, Form
 from evenodds.models.equalize import Equalizer
-from evenodds.models.logistic import Logistic
+from evenodds.models.frontier import Frontier, ScoredRows, fit_frontier
+from evenodds.models.frontier.rows import error_costs
 from evenodds.training import base_model
-from evenodds.treatments import WEIGHTINGS, parse_chain
-from evenodds.treatments.training import Form, TrainingSet
+from evenodds.treatments import parse_chain
+from evenodds.treatments.training import TrainingSet
 
 _FEW_ROWS = 10_000
-_ROWS_PER_COEFFICIENT = 25
-# Above this, one sample of held-out rows stands in for the folds, and the equalizer's cost stops growing.
+# Above this, one sample of held-out rows stands in for the folds, and the cost stops growing with the data.
 MOST_ROWS_FOLDED = 200_000
-_MOST_HELD = 200_000
+_FEWEST_HELD = 2000  # of a cell, if it has twice as many
+_FEWEST_TO_CURVE, _MOST_TO_CURVE = 2500, 8  # rows, and inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,51 +37,80 @@ class Stack:
         scores = np.mean([base_model.log_odds(model, matrix) for model in self.models], axis=0)
         return np.asarray(expit(self.equalizer.log_odds(expanded, scores)))
 
-
-def fit_stack(estimator: Any, training: TrainingSet, treatment: str) -> Stack:
-    """Row treatments shape the base models' rows. The weight that the treatment leaves on each label sets its cost."""
-    cells, rng = training.data.cells, np.random.default_rng(training.seed)
-    if (fewest := cells.counts.sum(0).min()) < 2:
-        raise InputError(f"equalize needs two rows or more of each label, and one label has {fewest}. Add rows.")
-    row_treatments, weighting = parse_chain(treatment)
-    chain = "+".join(row_treatments) or "none"
-    fold = deal_folds(training)
-    held = np.flatnonzero(fold >= 0)
-    in_sample = _barely_overfits(estimator, training)
-    models, scores = [], np.zeros(len(cells))
-    for rows in [held] if in_sample else [np.flatnonzero(fold == i) for i in np.unique(fold[held])]:
-        part = training if in_sample else _without(training, rows, getattr(estimator, "most_rows", np.inf), rng)
-        models.append(base_model.fit(clone(estimator), part, part.treat(chain)))
-        scores[rows] = base_model.log_odds(models[-1], _matrix(training, rows, base_model.input_form(estimator)))
-    sample = cells.take(held)
-    # Once the groups' rates agree, only a label's total weight matters, and not how the groups share it.
-    counts = training.treat(chain).cells.counts
-    totals = counts.sum(0) if weighting is None else np.nansum(counts * imported(WEIGHTINGS[weighting])(counts), axis=0)
-    weights = ratio(cells.counts * totals / cells.counts.sum(0), sample.counts).ravel()[sample.codes]
-    return Stack(models, Equalizer().fit(_matrix(training, held, "expanded"), sample, scores[held], weights))
+    def untreated(self) -> "Stack":
+        return Stack(self.models, replace(self.equalizer, strength=0.0, scale=1.0))
 
 
-def deal_folds(training: TrainingSet) -> Ints:
-    """Each row's fold, or -1 for a row that is never held out. Rows that share an id share a fold."""
-    cells, rng = training.data.cells, np.random.default_rng([training.seed, 1])
-    if len(cells) > MOST_ROWS_FOLDED:
-        # Half of the sample is shared evenly among the cells, since a small cell's rate is the hardest to know.
-        counts, size = np.maximum(cells.counts.ravel(), 1), min(_MOST_HELD, len(cells) / 4)
-        share = np.minimum(0.5, size / 2 * (1 / len(cells) + 1 / (counts.size * counts)))
-        draw = pd.util.hash_array(training.data.features.index.to_numpy())
-        return np.asarray(draw < share[cells.codes] * 2.0**64, np.int8) - 1
-    _, firsts, units = np.unique(training.data.features.index, return_index=True, return_inverse=True)
-    order = np.lexsort((rng.random(len(firsts)), cells.groups.codes[firsts], cells.labels[firsts]))
-    fold = np.empty(len(firsts), np.int8)
-    fold[order] = np.arange(len(firsts)) % (5 if len(cells) <= _FEW_ROWS else 3)
-    return fold[units]
+def fit_stack(estimator: Any, training: TrainingSet, treatment: str, policy: Policy) -> tuple[Stack, Frontier]:
+    """The frontier's rows are `folds_of(training).held`."""
+    models, rows = scored_rows(estimator, training, treatment, policy)
+    folds = folds_of(training)
+    if len(rows.cells) < len(training.data):
+        ids = training.data.features.index[folds.held]
+        folds = Folds.dealt(rows.cells, ids, 3, np.random.default_rng(training.seed))
+    frontier = fit_frontier(rows, folds, policy)
+    return Stack(models, frontier.equalizer), frontier
 
 
-def _barely_overfits(estimator: Any, training: TrainingSet) -> bool:
-    """A linear model with many rows per coefficient scores its own rows as it would new ones, so it needs no folds."""
-    linear = isinstance(estimator, Logistic) or type(estimator).__module__.startswith("sklearn.linear_model")
-    coefficients = sum(field.width for field in training.encoder.fields)
-    return linear and training.data.cells.counts.sum(0).min() >= _ROWS_PER_COEFFICIENT * coefficients
+def scored_rows(estimator: Any, training: TrainingSet, treatment: str, policy: Policy) -> tuple[list[Any], ScoredRows]:
+    """One model for each fold, and the rows that they held out. Only row treatments shape the models' rows."""
+    cells, capabilities = training.data.cells, Capabilities.of(estimator)
+    if (fewest := cells.counts.sum(0).min()) < 3:
+        raise InputError(f"equalize needs three rows or more of each label, and one label has {fewest}. Add rows.")
+    row_treatments = "+".join(parse_chain(treatment)[0]) or "none"
+    folds, models, scores = folds_of(training), [], np.zeros(len(cells))
+    for fitted, held in folds:
+        part = part_of(training, fitted, capabilities.most_rows)
+        part.encoder = training.encoder  # the stack encodes a row once for all of its models
+        models.append(base_model.fit(clone(estimator), part, part.treat(row_treatments)))
+        scores[held] = base_model.log_odds(models[-1], _matrix(training, held, capabilities.form))
+
+    held = folds.held
+    return models, ScoredRows(
+        _matrix(training, held, "expanded"),
+        cells.take(held),
+        scores[held],
+        error_costs(cells, cells.take(held), policy),
+        None if training.data.people is None else training.data.people[held],
+        _sensitive_columns(training),
+        _curved_columns(training),
+    )
+
+
+def folds_of(training: TrainingSet) -> Folds:
+    """The same for every model fitted on these rows."""
+    cells, ids, rng = training.data.cells, training.data.features.index, np.random.default_rng([training.seed, 1])
+    if len(cells) <= MOST_ROWS_FOLDED:
+        return Folds.dealt(cells, ids, 5 if len(cells) <= _FEW_ROWS else 3, rng)
+    share = min(1 / 4, MOST_ROWS_FOLDED / len(cells))
+    # A small cell's rate is the hardest to know, so more of it is held out.
+    return Folds.holding(cells, ids, np.clip(_FEWEST_HELD / np.maximum(cells.counts, 1), share, 1 / 2), rng)
+
+
+def part_of(training: TrainingSet, rows: Ints, most_rows: int | None) -> TrainingSet:
+    """These rows, or a sample of about `most_rows` of them that leaves small cells whole."""
+    if most_rows is not None and len(rows) > most_rows:
+        cells = training.data.cells.take(rows)
+        shares = np.maximum(most_rows / len(rows), _FEWEST_HELD / 10 / np.maximum(cells.counts, 1))
+        rows = rows[np.random.default_rng(training.seed).random(len(rows)) < cells.per_row(shares)]
+    return replace(training, data=training.data.take(rows), treated={})
+
+
+def _sensitive_columns(training: TrainingSet) -> Ints:
+    """The columns of the expanded matrix that come from an input named as a sensitive attribute."""
+    fields, attributes = training.encoder.fields, training.data.cells.groups.attributes
+    return np.flatnonzero(np.repeat([field.name in attributes for field in fields], [field.width for field in fields]))
+
+
+def _curved_columns(training: TrainingSet) -> Ints | None:
+    """The numbers' columns, where few inputs and no terms per group would leave a straight rule little freedom."""
+    fields = training.encoder.fields
+    if len(training.data) < _FEWEST_TO_CURVE or len(fields) > _MOST_TO_CURVE or len(_sensitive_columns(training)):
+        return None
+    starts, sample = np.cumsum([0, *(field.width for field in fields)]), training.coded_rows(slice(_FEWEST_TO_CURVE))
+    return starts[
+        [i for i, field in enumerate(fields) if field.categories is None and len(np.unique(sample[:, i])) > 2]
+    ]
 
 
 def _matrix(training: TrainingSet, rows: Ints, form: Form) -> Matrix:
@@ -87,12 +118,3 @@ def _matrix(training: TrainingSet, rows: Ints, form: Form) -> Matrix:
         return training.data.features.iloc[rows]
     coded = training.coded_rows(rows)
     return coded if form == "coded" else training.encoder.expand(coded)
-
-
-def _without(training: TrainingSet, held: Ints, most: float, rng: np.random.Generator) -> TrainingSet:
-    """The other rows, or about `most` of them, under the same encoder."""
-    rows: Bools = rng.random(len(training.data)) * (len(training.data) - len(held)) < most
-    rows[held] = False
-    part = TrainingSet(training.data.take(rows), training.seed)
-    part.encoder = training.encoder
-    return part

@@ -11,7 +11,7 @@ from evenodds._support.lookup import imported
 from evenodds.core.dataset import Dataset
 from evenodds.core.groups import Cells, Groups
 from evenodds.errors import InputError
-from evenodds.models.capabilities import Form as Form
+from evenodds.models.capabilities import Form
 from evenodds.tables.encoding import Encoder
 from evenodds.treatments import ROW_TREATMENTS, parse_chain
 from evenodds.treatments.pooling import Pooling

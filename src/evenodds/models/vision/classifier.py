@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from evenodds._support.arrays import Floats
+from evenodds.auditing.policy import Policy
 from evenodds.core.groups import Cells, Groups
 from evenodds.core.inputs import aligned, class_labels
 from evenodds.core.target import Target
@@ -38,19 +39,17 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
     compile : train through `torch.compile`, with kernels picked by timing. Results then vary a little between runs.
     memory_gb : training images beyond this are streamed from disk. None is a third of a GPU's free memory, or 2.
     checkpoint_seconds : how often fine-tuning is saved. The same fit, started again, resumes from there.
-    equalize : fit the last layer so that the groups' error rates agree.
+    equalize, tolerance, metric : put a frontier on the last layer, and choose its point, as `FairClassifier` does.
 
     Attributes
     ----------
     mode_ : the mode that ran.
     epoch_ : the epoch whose weights were kept, or None for "head".
+    frontier_ : with `equalize`, each point's usefulness and gap on the held-out rows.
     validation_rows_, validation_scores_ : rows, and their scores from a model that did not train on them. They are
         left out when the model is stored.
     """
 
-    input_form = "raw"
-    reads_images = True
-    equalizes_itself = True
     capabilities = Capabilities(form="raw", reads_images=True, takes_coded_groups=True, holds_out_rows=True)
 
     def __init__(
@@ -69,6 +68,8 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         memory_gb: float | None = None,
         checkpoint_seconds: float = 60,
         equalize: bool = False,
+        tolerance: float = 0.1,
+        metric: str = "accuracy",
         random_state: int | None = None,
     ) -> None:
         self.mode = mode
@@ -84,11 +85,14 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         self.memory_gb = memory_gb
         self.checkpoint_seconds = checkpoint_seconds
         self.equalize = equalize
+        self.tolerance = tolerance
+        self.metric = metric
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
         """The groups are used in training alone: `predict` needs only the image."""
         check_options(self.get_params())
+        Policy(tolerance=self.tolerance, usefulness=self.metric)  # a mistake in these must not wait for the training
         require("torch", "PIL")
         from evenodds.models.vision.fitting import Examples, fit_scorer
 
@@ -103,13 +107,16 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         rows = Examples(images, cells, np.maximum(weights / weights.mean(), _LEAST_WEIGHT))
         fitted = fit_scorer(rows, self.get_params() | {"random_state": self.random_state or 0})
         self.classes_, self.mode_, self.epoch_ = classes, fitted.mode, fitted.epoch
-        self.scorer_ = fitted.scorer
+        self.scorer_, self.frontier_ = fitted.scorer, fitted.frontier
         self.validation_rows_, self.validation_scores_ = fitted.held, expit(fitted.log_odds)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
         # They are about single people, and predicting does not need them.
         return {name: value for name, value in super().__getstate__().items() if name not in _PER_ROW}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"tolerance": 0.0, "metric": "accuracy"} | state)  # which models of format 1 lack
 
     def decision_function(self, X: Any) -> Floats:
         """The log odds of the second class."""

@@ -8,9 +8,12 @@ from scipy import optimize
 from scipy.special import expit, log_softmax, softmax
 
 from evenodds._support.arrays import Bools, Floats, Ints
+from evenodds.auditing.policy import Policy
 from evenodds.core.folds import Folds
 from evenodds.core.groups import Cells
 from evenodds.models.equalize import Equalizer
+from evenodds.models.frontier import Frontier, ScoredRows, fit_frontier
+from evenodds.models.frontier.rows import error_costs
 from evenodds.models.vision.targets import TrainingTargets
 
 FOLDS = 5
@@ -29,7 +32,7 @@ class LastLayer:
     equalizer: Equalizer | None = None
 
     @classmethod
-    def fit(cls, outputs: Floats, cells: Cells, weights: Floats, targets: TrainingTargets, equalize: bool) -> Self:
+    def fit(cls, outputs: Floats, cells: Cells, weights: Floats, targets: TrainingTargets) -> Self:
         """Weighted logistic regression on held-out outputs. A small group's shift stays near its logit offset."""
         sharpness = _sharpness(outputs[:, 1:], cells.groups.codes[:, None] == targets.groups)
         columns, count = _with_chances(outputs, sharpness), len(targets.groups)
@@ -37,8 +40,12 @@ class LastLayer:
         X = np.column_stack([(columns - centre) / scale, np.ones(len(columns))])
         fitted = _logistic_near_offsets(X, cells.labels, weights, targets.logit_offsets[targets.groups])
         coefficients = fitted[:-1] / scale
-        equalizer = Equalizer().fit(columns[:, 1:], cells, X @ fitted, weights) if equalize and count else None
-        return cls(coefficients, float(fitted[-1] - coefficients @ centre), sharpness, equalizer)
+        return cls(coefficients, float(fitted[-1] - coefficients @ centre), sharpness)
+
+    def frontier(self, outputs: Floats, cells: Cells, held_out: Floats, folds: Folds, policy: Policy) -> Frontier:
+        """On top of this layer. `held_out` is each row's log odds from `cross_fitted`."""
+        chances = _with_chances(outputs, self.sharpness)[:, 1:]
+        return fit_frontier(ScoredRows(chances, cells, held_out, error_costs(cells, cells, policy)), folds, policy)
 
     def log_odds(self, outputs: Floats) -> Floats:
         columns = _with_chances(outputs, self.sharpness)
@@ -80,15 +87,13 @@ def _sharpness(outputs: Floats, members: Bools) -> float:
     return float(found.x)
 
 
-def cross_fitted(
-    outputs: Floats, cells: Cells, weights: Floats, targets: TrainingTargets, equalize: bool, folds: Folds
-) -> Floats:
+def cross_fitted(outputs: Floats, cells: Cells, weights: Floats, targets: TrainingTargets, folds: Folds) -> Floats:
     """Each held-out row's log odds from a last layer that did not see it either."""
     scores = np.empty(len(outputs))
     for seen, held in folds:
         if not cells.take(seen).counts.sum(0).all():  # a handful of rows, with one label left
             seen = np.arange(len(outputs))
-        layer = LastLayer.fit(outputs[seen], cells.take(seen), weights[seen], targets, equalize)
+        layer = LastLayer.fit(outputs[seen], cells.take(seen), weights[seen], targets)
         scores[held] = layer.log_odds(outputs[held])
     return scores
 

@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from evenodds._support.arrays import Floats, Ints
+from evenodds.auditing.policy import Policy
 from evenodds.core.folds import Folds
 from evenodds.core.groups import Cells
 from evenodds.errors import InputError
@@ -41,6 +42,7 @@ class Fitted:
     epoch: int | None
     held: Ints
     log_odds: Floats  # of the held rows
+    frontier: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +75,17 @@ def fit_scorer(rows: Examples, options: dict[str, Any]) -> Fitted:
         scorer.decision = LastLayer(np.ones(1))
         return Fitted(scorer, mode, trained.epoch, held, outputs[:, 0])
     cells, weights = rows.cells.take(held), rows.weights[held]
-    scorer.decision = LastLayer.fit(outputs, cells, weights, targets, equalize)
     folds = Folds.dealt(cells, trained.units[held], FOLDS, np.random.default_rng(options["random_state"]))
-    return Fitted(scorer, mode, trained.epoch, held, cross_fitted(outputs, cells, weights, targets, equalize, folds))
+    scorer.decision, log_odds = (
+        LastLayer.fit(outputs, cells, weights, targets),
+        cross_fitted(outputs, cells, weights, targets, folds),
+    )
+    if not equalize or not len(targets.groups):
+        return Fitted(scorer, mode, trained.epoch, held, log_odds)
+    policy = Policy(tolerance=options["tolerance"], usefulness=options["metric"])
+    frontier = scorer.decision.frontier(outputs, cells, log_odds, folds, policy)
+    scorer.decision = replace(scorer.decision, equalizer=frontier.equalizer)
+    return Fitted(scorer, mode, trained.epoch, held, frontier.log_odds, frontier.points)
 
 
 def _fit_head(

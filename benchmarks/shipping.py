@@ -1,0 +1,114 @@
+"""What the default candidates and gate ship, against the truth: `python -m benchmarks.shipping`.
+
+Each draw trains on a sample of a population, and scores the chosen model on all of its other rows.
+"""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from benchmarks.populations import POPULATIONS, Draw, draw, load
+from evenodds.auditing.metrics import METRICS
+from evenodds.auditing.outcomes import Outcomes
+from evenodds.config import Settings, parse_settings
+from evenodds.promotion import gate
+from evenodds.promotion.diagnosis import diagnose
+from evenodds.promotion.dossier import Dossier
+from evenodds.tasks.train import train_candidates
+from evenodds.training.classifier import score_rows
+from evenodds.training.contenders import Contender
+from evenodds.treatments.training import TrainingSet
+
+SIZES = (2500, 5000, 10_000, 20_000, 40_000)
+MOST_SCORED = 100_000
+
+
+def settings_with(**sections: Any) -> Settings:
+    return parse_settings({"ingest": {"source": "-", "label": "-", "sensitive": "-"}, **sections})
+
+
+def measured(sample: Draw, settings: Settings) -> tuple[dict[str, Contender], dict[str, Dossier]]:
+    """What the train and evaluate stages compute."""
+    training = TrainingSet(sample.train, settings.train.seed, min_cell_rows=settings.validation.min_cell_rows)
+    contenders, dossiers = dict(train_candidates(settings, training)), {}
+    for name, contender in contenders.items():
+        fits = contender.fit, contender.twin
+        own, twin = (
+            {
+                "selection": Outcomes.scored(sample.train.cells, fit.held_out),
+                "test": Outcomes.scored(sample.test.cells, fit.shifted(scores)),
+            }
+            for fit, scores in zip(fits, score_rows([fit.model for fit in fits], sample.test.features), strict=True)
+        )
+        dossiers[name] = Dossier.of(own, twin, contender.fit.model.frontier_, settings.policy, len(contenders))
+    return contenders, dossiers
+
+
+def one_draw(population: str, rows: int, seed: int, ids: bool) -> dict[str, Any]:
+    sample, settings = draw(load(population, ids=ids), rows, seed), settings_with(train={"seed": seed})
+    contenders, dossiers = measured(sample, settings)
+    decision = gate.judge(settings, dossiers)
+    chosen, rest = dossiers[decision.candidate], sample.rest.take(slice(MOST_SCORED))
+    twins = [contender.twin.model for contender in contenders.values() if contender.fit.model.equalizes]
+    scores = score_rows([contenders[decision.candidate].fit.model, *twins], rest.features)
+    truth, *untreated = (Outcomes.scored(rest.cells, row) for row in scores)
+    constant, gap = rest.cells.counts.sum(0).max() / len(rest), METRICS["eo_gap"](truth)
+    lift = (METRICS["accuracy"](truth) - constant) / (max(map(METRICS["accuracy"], untreated)) - constant)
+    low, high = chosen.audits["combined"].interval
+    return {
+        "population": population,
+        "rows": rows,
+        "seed": seed,
+        "ships": decision.passed,
+        "with_pass": decision.passed and chosen.verdict == "pass",
+        "shipped_unfair": decision.passed and gap > settings.policy.tolerance,
+        "wrong_pass": decision.passed and chosen.verdict == "pass" and gap > settings.policy.tolerance,
+        "lift": lift if decision.passed else 0,
+        "true_gap": gap,
+        "covered": low <= gap <= high,
+        "under_upper_limit": gap <= high,
+        "candidate": decision.candidate,
+        "cause": (diagnose(settings, dossiers, decision) or [""])[0],
+    }
+
+
+def summary(draws: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    figures: Mapping[str, Any] = {name: (name, "mean") for name in draws.columns[3:-2]}
+    return draws.groupby(by, sort=False).agg(draws=("seed", "size"), **figures).round(3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--populations", nargs="+", choices=POPULATIONS, default=["cps", "adult", "gss", "admissions"])
+    parser.add_argument("--draws", type=int, default=100, help="of each population, shared evenly among the sizes")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--no-ids", action="store_true", help="split by content, as when ingest.id is not set")
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--out", type=Path, help="a CSV file for every draw")
+    args = parser.parse_args()
+    jobs = []
+    for name in args.populations:
+        sizes = np.resize([size for size in SIZES if size <= POPULATIONS[name].largest_draw], args.draws)
+        jobs += [
+            delayed(one_draw)(name, int(size), seed, not args.no_ids)
+            for seed, size in enumerate(sizes, args.first_seed)
+        ]
+    draws = pd.DataFrame(Parallel(args.jobs)(jobs))
+    if args.out:
+        draws.to_csv(args.out, index=False)
+    tables = (
+        summary(draws, ["population", "rows"]),
+        summary(draws, ["population"]),
+        summary(draws.assign(population="all"), ["population"]),
+    )
+    print(*(table.to_string() for table in tables), sep="\n\n")
+    print(f"\nWhy draws were held:\n{draws[~draws['ships']].value_counts(['population', 'cause']).to_string()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""Measuring every point of the path on rows that it was not fitted to, and choosing one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from evenodds._support.arrays import Floats
+from evenodds.auditing import Audit, audit_outcomes
+from evenodds.auditing.evidence import TIED, beats_constant, doubt
+from evenodds.auditing.outcomes import Outcomes
+from evenodds.auditing.policy import Policy
+from evenodds.core.folds import Folds
+from evenodds.models.equalize import Equalizer
+from evenodds.models.frontier.path import STEPS_BETWEEN, RulePath
+from evenodds.models.frontier.rows import ScoredRows, cutoff_offset
+
+AIMS = (1.0, 0.7, 0.0)  # of the solved points, as shares of the tolerance
+_STANDARD_ERRORS = 2.1  # kept between a pair's slack and the aim
+
+
+@dataclass(frozen=True, eq=False)
+class Frontier:
+    points: pd.DataFrame  # from untreated to fully equal, as measured on held-out rows
+    equalizer: Equalizer  # of the chosen point
+    log_odds: Floats  # the chosen point's, for each row, from a rule that was not fitted to it
+    untreated_log_odds: Floats
+
+
+def fit_frontier(rows: ScoredRows, folds: Folds, policy: Policy) -> Frontier:
+    """Every row must be in one of the `folds`. A tolerance of 0 takes the fully equal end, whatever it costs."""
+    offset = cutoff_offset(rows.scores, rows.cells.labels, rows.weights) if policy.balanced else 0.0
+    errors = _standard_errors(Outcomes(rows.cells, rows.scores + offset > 0, people=rows.people), policy)
+    slacks = [np.maximum(aim * policy.tolerance - _STANDARD_ERRORS * errors, 0) for aim in AIMS]
+    path = RulePath.fit(rows, policy.criterion, slacks, offset)
+
+    log_odds = np.empty((len(rows.cells), len(slacks) * STEPS_BETWEEN + 1), order="F")
+    for fitted, held in folds:
+        fold_path = RulePath.fit(rows.take(fitted), policy.criterion, slacks, offset)
+        log_odds[held] = fold_path.log_odds(rows.matrix[held], rows.scores[held])
+    outcomes = [Outcomes(rows.cells, column > 0, people=rows.people) for column in log_odds.T]
+    audits = [audit_outcomes(point, policy) for point in outcomes]
+    useful = [beats_constant(policy.objective, point) for point in outcomes]
+    chosen = choose_point(audits, useful) if policy.tolerance else len(audits) - 1
+
+    scale = _calibrating_scale(log_odds[:, chosen], rows) if chosen else 1.0
+    equalizer = replace(path.equalizer(chosen), scale=scale)
+    return Frontier(_table(audits, useful, chosen), equalizer, scale * log_odds[:, chosen], log_odds[:, 0].copy())
+
+
+def choose_point(audits: list[Audit], useful: list[bool]) -> int:
+    """Test the points in a fixed order, from the most equal towards the untreated, and stop at the first failure.
+
+    In a fixed order, later tests add nothing to the risk of taking an unfair point. Points that are no better than
+    one answer for everyone are passed over.
+    """
+    order = [point for point in reversed(range(len(audits))) if useful[point] or not any(useful)]
+    doubts = {point: doubt(audits[point]) for point in order}
+    # These were trained to be within the tolerance. A point nearer the untreated model has only its evidence.
+    aimed = [point for point in order if point >= STEPS_BETWEEN]
+
+    def sound(point: int) -> bool:
+        return audits[point].verdict == "pass" or (point in aimed and doubts[point] <= 0)
+
+    chosen = None
+    for point in order:
+        if sound(point):
+            chosen = point
+        elif chosen is not None:
+            break
+    if chosen is not None:
+        return chosen
+    safe = aimed or order[:1]
+    least = min(doubts[point] for point in safe)
+    return min(point for point in safe if doubts[point] <= least + TIED)
+
+
+def _standard_errors(outcomes: Outcomes, policy: Policy) -> Floats:
+    """Of the difference between two groups' rates, by [group, group, rate], if both have the overall rate."""
+    hits, trials = policy.criterion.tally(outcomes.tallies)
+    overall = (hits.sum(0) + 1) / (trials.sum(0) + 2)
+    variances = overall * (1 - overall) / np.maximum(trials, 1)
+    return np.asarray(np.sqrt(variances[:, None] + variances[None, :]))
+
+
+def _calibrating_scale(log_odds: Floats, rows: ScoredRows) -> float:
+    """Scaling moves no decision, and keeps the scores from being surer than the rule is right."""
+    against = np.where(rows.cells.labels == 1, -log_odds, log_odds)
+
+    def log_loss(scale: float) -> float:
+        return float(rows.weights @ np.logaddexp(0, scale * against))
+
+    return float(optimize.minimize_scalar(log_loss, bounds=(0.05, 2), options={"xatol": 0.01}).x)
+
+
+def _table(audits: list[Audit], useful: list[bool], chosen: int) -> pd.DataFrame:
+    columns = {
+        "usefulness": [audit.metrics[audit.policy.objective] for audit in audits],
+        "gap": [audit.gap for audit in audits],
+        "gap_low": [audit.interval.low for audit in audits],
+        "gap_high": [audit.interval.high for audit in audits],
+        "beats_constant": useful,
+        "chosen": np.arange(len(audits)) == chosen,
+    }
+    return pd.DataFrame(columns).rename_axis("point")

@@ -1,0 +1,83 @@
+"""Everything that was measured of one candidate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from evenodds.auditing import Audit, audit_outcomes, paired
+from evenodds.auditing.evidence import leads_over_constant
+from evenodds.auditing.metrics import metrics_of
+from evenodds.auditing.outcomes import FPR, SELECTION_RATE, TPR, Outcomes
+from evenodds.auditing.policy import Policy
+from evenodds.tables.rarity import FEWEST_PEOPLE
+
+_COMPARED_RATES = (TPR, FPR, SELECTION_RATE)
+
+
+@dataclass(frozen=True, eq=False)
+class Dossier:
+    """Audits by side, of the candidate and of its untreated twin. It holds no rows.
+
+    `selection` is the training rows, each decided by a model that held it out. `test` is the test rows. `combined` is
+    both together, and gives the verdict.
+    """
+
+    audits: dict[str, Audit]
+    twin: dict[str, Audit]
+    leads: dict[str, dict[str, tuple[paired.Difference, float]]]  # by side: over one answer for everyone
+    frontier: pd.DataFrame | None
+
+    @classmethod
+    def of(
+        cls,
+        outcomes: Mapping[str, Outcomes],
+        twin: Mapping[str, Outcomes],
+        frontier: pd.DataFrame | None,
+        policy: Policy,
+        contenders: int,
+    ) -> Self:
+        """Both mappings have `selection` and `test`. The former choose among `contenders`, who share the risk."""
+        outcomes, twin = ({**sides, "combined": sides["selection"].joined(sides["test"])} for sides in (outcomes, twin))
+
+        def audits(sides: Mapping[str, Outcomes]) -> dict[str, Audit]:
+            shared = {"combined": contenders}
+            return {side: audit_outcomes(sides[side], policy, shared.get(side, 1), FEWEST_PEOPLE) for side in sides}
+
+        leads = {side: leads_over_constant(policy.usefulness, outcomes[side]) for side in ("selection", "combined")}
+        return cls(audits(outcomes), audits(twin), leads, frontier)
+
+    @property
+    def verdict(self) -> str:
+        """A `fail` on the test rows alone stands, whatever the other rows say."""
+        return "fail" if self.audits["test"].verdict == "fail" else self.audits["combined"].verdict
+
+    def usefulness(self, side: str) -> float:
+        return self.audits[side].metrics[self.audits[side].policy.usefulness]
+
+    def twin_usefulness(self, side: str) -> float:
+        return self.twin[side].metrics[self.twin[side].policy.usefulness]
+
+    def short_of_constant(self, side: str) -> list[str]:
+        """The metrics by which it is not clearly better than one answer for everyone."""
+        return [name for name, (lead, needed) in self.leads[side].items() if not lead.low > needed]
+
+    def summary(self) -> dict[str, Any]:
+        """The test rows' figures, and under `combined` those that the gate judges."""
+        test, combined = self.audits["test"], self.audits["combined"]
+        judged = {"gap": combined.gap, "interval": list(combined.interval), "verdict": self.verdict}
+        return {**test.metrics, "noise_floor": test.noise_floor, "verdict": test.verdict, "combined": judged}
+
+    def cost(self) -> dict[str, Any]:
+        """What the treatment changed on the combined rows. Each figure is a pair: untreated, then treated."""
+        pair = self.twin["combined"], self.audits["combined"]
+        policy = pair[0].policy
+        metrics = dict.fromkeys([policy.usefulness, *metrics_of("usefulness"), policy.criterion.gap])
+        return {
+            "metrics": {name: [audit.metrics[name] for audit in pair] for name in metrics},
+            "groups": {
+                group: {rate.name: [audit.groups[rate.name].iloc[i] for audit in pair] for rate in _COMPARED_RATES}
+                for i, group in enumerate(pair[0].names)
+            },
+        }
