@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from evenodds.core.inputs import aligned, class_labels, coded_column
 from evenodds.core.target import Target
 from evenodds.errors import InputError
 from evenodds.models.capabilities import Capabilities, Form
+from evenodds.tables.encoding import Encoder
 from evenodds.training import base_model
 from evenodds.training.stacking import Stack, fit_stack, folds_of
 from evenodds.treatments import check_for_images, parse_chain
@@ -174,10 +175,16 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     def scores_of(self, matrix: Matrix) -> Floats:
         """The second class's probability, for rows that are already in the form that the base model takes."""
-        if self.stack_ is None or self.encoder_ is None:
+        return self._scores(_Block({self.form_: matrix}))
+
+    def _scores(self, block: "_Block") -> Floats:
+        matrix = block.in_form(self.form_, self.encoder_)
+        if self.stack_ is None:
             return base_model.probabilities(self.estimator_, matrix)
-        coded = self.encoder_.code(matrix) if self.form_ == "raw" else matrix
-        return self.stack_.probabilities(matrix, matrix if self.form_ == "expanded" else self.encoder_.expand(coded))
+        if (key := id(self.stack_.models)) not in block.base_log_odds:
+            block.base_log_odds[key] = self.stack_.base_log_odds(matrix)
+        expanded = block.in_form("expanded", self.encoder_)
+        return np.asarray(expit(self.stack_.equalizer.log_odds(expanded, block.base_log_odds[key])))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -201,25 +208,39 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def _warn_of_unseen(self, coded: Floats) -> None:
         if self.encoder_ is None or not hasattr(self, "n_features_in_"):
             return
-        for field, column in zip(self.encoder_.fields, coded.T, strict=True):
-            if field.categories and not field.part and (share := np.isnan(column).mean()) > _NOTABLY_UNSEEN:
-                message = f"{share:.0%} of the values of {field.name!r} are new or missing, and count as unknown."
+        for known, column in zip(self.encoder_.fields, coded.T, strict=True):
+            if known.categories and not known.part and (share := np.isnan(column).mean()) > _NOTABLY_UNSEEN:
+                message = f"{share:.0%} of the values of {known.name!r} are new or missing, and count as unknown."
                 warnings.warn(message, stacklevel=4)
 
 
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """Some rows, with what the models of one training set can share in scoring them."""
+
+    forms: dict[Form, Matrix]
+    base_log_odds: dict[int, Floats] = field(default_factory=dict)  # a model and its twin have the same base
+
+    def in_form(self, form: Form, encoder: Encoder | None) -> Matrix:
+        if form not in self.forms:
+            assert encoder is not None
+            if form == "coded":
+                self.forms[form] = encoder.code(self.forms["raw"])
+            else:
+                self.forms[form] = encoder.expand(self.in_form("coded", encoder))
+        return self.forms[form]
+
+
 def score_rows(models: Sequence[FairClassifier], table: pd.DataFrame) -> Floats:
-    """By [model, row]. The models were fitted on one training set, and share the work of encoding."""
+    """By [model, row]. The models must have been fitted on one training set."""
     scores = np.empty((len(models), len(table)))
     step = max(1, _BLOCK_VALUES // max(table.shape[1], 16))
     for start in range(0, len(table), step):
-        forms: dict[Form, Matrix] = {"raw": table.iloc[start : start + step]}
+        block = _Block({"raw": table.iloc[start : start + step]})
         for model, its_scores in zip(models, scores, strict=True):
-            if model.encoder_ is not None and model.form_ != "raw" and "coded" not in forms:
-                forms["coded"] = model.encoder_.code(forms["raw"])
-                model._warn_of_unseen(forms["coded"])
-            if model.encoder_ is not None and model.form_ == "expanded" and "expanded" not in forms:
-                forms["expanded"] = model.encoder_.expand(forms["coded"])
-            its_scores[start : start + step] = model.scores_of(forms[model.form_])
+            its_scores[start : start + step] = model._scores(block)
+            if model.form_ != "raw":
+                model._warn_of_unseen(block.forms["coded"])
     return scores
 
 

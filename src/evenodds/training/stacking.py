@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import clone
 
 from evenodds._support.arrays import Floats, Ints, Matrix
@@ -33,9 +32,8 @@ class Stack:
     models: list[Any]
     equalizer: Equalizer
 
-    def probabilities(self, matrix: Matrix, expanded: Matrix) -> Floats:
-        scores = np.mean([base_model.log_odds(model, matrix) for model in self.models], axis=0)
-        return np.asarray(expit(self.equalizer.log_odds(expanded, scores)))
+    def base_log_odds(self, matrix: Matrix) -> Floats:
+        return np.asarray(np.mean([base_model.log_odds(model, matrix) for model in self.models], axis=0))
 
     def untreated(self) -> "Stack":
         return Stack(self.models, replace(self.equalizer, strength=0.0, scale=1.0))

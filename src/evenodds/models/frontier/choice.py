@@ -17,7 +17,8 @@ from evenodds.models.frontier.path import STEPS_BETWEEN, RulePath
 from evenodds.models.frontier.rows import ScoredRows, cutoff_offset
 
 AIMS = (1.0, 0.7, 0.0)  # of the solved points, as shares of the tolerance
-_STANDARD_ERRORS = 2.1  # kept between a pair's slack and the aim
+_STANDARD_ERRORS = 3.0  # kept between a pair's slack and the aim
+_CONTENDERS = 3  # each point is tested at a third of the risk, because the gate shares that among its candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def fit_frontier(rows: ScoredRows, folds: Folds, policy: Policy) -> Frontier:
         fold_path = RulePath.fit(rows.take(fitted), policy.criterion, slacks, offset)
         log_odds[held] = fold_path.log_odds(rows.matrix[held], rows.scores[held])
     outcomes = [Outcomes(rows.cells, column > 0, people=rows.people) for column in log_odds.T]
-    audits = [audit_outcomes(point, policy) for point in outcomes]
+    audits = [audit_outcomes(point, policy, _CONTENDERS) for point in outcomes]
     useful = [beats_constant(policy.objective, point) for point in outcomes]
     chosen = choose_point(audits, useful) if policy.tolerance else len(audits) - 1
 

@@ -21,12 +21,12 @@ from evenodds.auditing.policy import Criterion
 from evenodds.models.equalize import per_group
 from evenodds.models.frontier.rows import ScoredRows, label_probabilities
 
-PENALTY = 25.0
+PENALTY = 30.0
 SOFTNESS = 0.15  # the width of a softened decision, in standard deviations of the log odds
 _STEPS = 10
 _HALF_WEIGHTED = 50  # a rate of this many rows counts for half
 _MOST_NOISE = 0.02  # in Σ weight / rows, over all rates
-_HALF_MODELLED = 300  # with this many rows of its rarer label, a group's labels count as much as their probabilities
+_HALF_MODELLED = 1000  # with this many rows of its rarer label, a group's labels count as much as their probabilities
 
 
 @dataclass(frozen=True, eq=False)
