@@ -50,7 +50,7 @@ Method = Callable[[Trained], Iterator[Any]]
 
 def evenodds(given: Trained) -> Iterator[Any]:
     expanded = given.training.encoder.expand(given.coded)
-    for bound in (*BOUNDS, 0.35):
+    for bound in BOUNDS:
         frontier = fit_frontier(given.rows, folds_of(given.training), Policy(tolerance=bound))
         yield frontier.equalizer.log_odds(expanded, given.scores) > 0
 

@@ -89,8 +89,8 @@ def test_the_gradient_is_the_objectives():
     rows = ScoredRows(matrix, Cells(Groups.of(group), y.astype(int)), 2 * matrix[:, 0] - 1, rng.random(300) + 0.5)
     objective = Objective.of(matrix, rows.scores, rows, EQUALIZED_ODDS)
     theta, slack = rng.normal(size=3), np.full((3, 3, 2), 0.03)
-    expected = approx_fprime(theta, lambda theta: objective.evaluate(theta, slack)[0], 1e-7)
-    np.testing.assert_allclose(objective.evaluate(theta, slack)[1], expected, atol=1e-5)
+    expected = approx_fprime(theta, lambda theta: objective.evaluate(theta, slack, 0.2)[0], 1e-7)
+    np.testing.assert_allclose(objective.evaluate(theta, slack, 0.2)[1], expected, atol=1e-5)
 
 
 def test_rates_agree_even_where_the_inputs_say_less_about_one_group():

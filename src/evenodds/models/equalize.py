@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 from evenodds._support.arrays import Floats, Ints, Matrix
 
 # How far, in log odds, a coefficient is expected to lie from zero: the ridge's prior standard deviation.
-COLUMN_PRIOR, GROUP_PRIOR, FLAT_PRIOR = 0.6, 0.2, 10.0
+COLUMN_PRIOR, GROUP_PRIOR, FLAT_PRIOR = 0.6, 1.0, 10.0
 KNOTS = np.linspace(-1.5, 1.5, 7)  # in standard deviations, so that they store nobody's value
 _KNOT_SCALE = 0.7  # narrows the prior of their coefficients
 
@@ -22,7 +22,7 @@ class Equalizer:
     """Log odds, above zero for the favourable decision, from a matrix of inputs and a base model's log odds s:
 
         z₀ = (columns, s, 1) · start
-        z  = z₀ + (columns, z₀, 1, and a shift and slope for each group) · coefficients
+        z  = z₀ + (columns, z₀, 1, and a shift for each group) · coefficients
         log odds = scale × (strength × z + (1 − strength) × (s + offset))
 
     The matrix is dense or CSR, with standardised numbers. Groups have terms only if `reader` is set.
@@ -30,8 +30,6 @@ class Equalizer:
 
     columns: Ints
     start: Floats
-    center: float  # the mean and standard deviation of z₀ in training
-    spread: float
     reader: DecisionTreeClassifier | None  # reads the group off the sensitive columns, where those are inputs
     coefficients: Floats
     scale: float = 1.0
@@ -39,6 +37,9 @@ class Equalizer:
     offset: float = 0.0
     reader_columns: Ints | None = None  # None for `columns`
     curved: Ints | None = None  # numbers that also get a piecewise linear term
+    # Models of format 1 also have a slope for each group, on z₀ standardised by these.
+    center: float | None = None
+    spread: float = 1.0
 
     def log_odds(self, matrix: Matrix, scores: Floats) -> Floats:
         untreated = scores + self.offset
@@ -61,8 +62,9 @@ class Equalizer:
         blocks = [(columns, COLUMN_PRIOR), (np.column_stack([starting, np.ones(len(starting))]), FLAT_PRIOR)]
         if self.reader is not None:
             stating = columns if self.reader_columns is None else matrix[:, self.reader_columns]
-            groups, standardised = self.reader.predict(for_tree(stating)), (starting - self.center) / self.spread
-            blocks.append((per_group(groups, self.reader.classes_.max() + 1, 1.0, standardised), GROUP_PRIOR))
+            groups = self.reader.predict(for_tree(stating))
+            slopes = [] if self.center is None else [(starting - self.center) / self.spread]
+            blocks.append((per_group(groups, self.reader.classes_.max() + 1, 1.0, *slopes), GROUP_PRIOR))
         return starting, blocks
 
 

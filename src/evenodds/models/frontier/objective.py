@@ -1,6 +1,6 @@
 """What an equalizer's coefficients θ minimise. With n rows, z = z₀ + X θ, and σ the standard deviation of z:
 
-d = sigmoid(z / (SOFTNESS × σ))                                  softened decisions
+d = sigmoid(z / (softness × σ))                                  softened decisions
 r = S d                                                          each group's rates
 L = c · d                                                        the expected cost of errors
     + PENALTY × Σ over pairs of groups  w × max(|rᵢ − rⱼ| − slack, 0)²
@@ -22,8 +22,8 @@ from evenodds.models.equalize import per_group
 from evenodds.models.frontier.rows import ScoredRows, label_probabilities
 
 PENALTY = 30.0
-SOFTNESS = 0.15  # the width of a softened decision, in standard deviations of the log odds
 _STEPS = 10
+_PENALTY_CURVATURE = 0.3  # only some pairs are beyond their slack at any time
 _HALF_WEIGHTED = 50  # a rate of this many rows counts for half
 _MOST_NOISE = 0.02  # in Σ weight / rows, over all rates
 _HALF_MODELLED = 1000  # with this many rows of its rarer label, a group's labels count as much as their probabilities
@@ -56,23 +56,30 @@ class Objective:
         pair_weights = weights[:, None] * weights[None, :] / weights.sum(0)
         return cls(X, starting, costs, per_group(groups, len(counts), *shares).T, pair_weights)
 
-    def minimum(self, slack: Floats, guess: Floats) -> Floats:
-        """θ after a few steps of L-BFGS from `guess`, taken in coordinates where the problem is nearly round."""
-        root, inverse = self._whitening
+    def minimum(self, slack: Floats, softness: float, guess: Floats, stiff: bool = False) -> Floats:
+        """θ after a few steps of L-BFGS from `guess`, taken in coordinates where the problem is nearly round.
+
+        The problem is `stiff` if groups have terms of their own: a small group's rates then swing with its term.
+        """
+        hessian = self._logistic_hessian
+        if stiff:
+            hessian = hessian + _PENALTY_CURVATURE * self._penalty_hessian(guess, softness)
+        root = linalg.cholesky(hessian)
+        inverse = linalg.solve_triangular(root, np.eye(len(root)))
 
         def whitened(position: Floats) -> tuple[float, Floats]:
-            value, gradient = self.evaluate(inverse @ position, slack)
+            value, gradient = self.evaluate(inverse @ position, slack, softness)
             return value, inverse.T @ gradient
 
         options = {"maxiter": _STEPS, "ftol": 1e-7}
         return np.asarray(inverse @ optimize.minimize(whitened, root @ guess, (), "L-BFGS-B", True, options=options).x)
 
-    def evaluate(self, theta: Floats, slack: Floats) -> tuple[float, Floats]:
+    def evaluate(self, theta: Floats, slack: Floats, softness: float) -> tuple[float, Floats]:
         """L and its gradient."""
         n, z = len(self.starting), self.starting + self.X @ theta
         centred = z - z.mean()
         sigma = np.sqrt(centred @ centred / n + 1e-12)
-        width, stretch = SOFTNESS * sigma, sigma / self._starting_sigma - 1
+        width, stretch = softness * sigma, sigma / self._starting_sigma - 1
         decisions = 0.5 + 0.5 * np.tanh(z / (2 * width))  # the sigmoid, in a form that NumPy computes faster
         rates = (self.shares @ decisions).reshape(len(self.pair_weights), -1)
         differences = rates[:, None] - rates[None, :]
@@ -93,12 +100,22 @@ class Objective:
         return float(np.sqrt(self.starting.var() + 1e-12))
 
     @cached_property
-    def _whitening(self) -> tuple[Floats, Floats]:
-        """The Cholesky factor of the logistic loss's Hessian at the start, and its inverse."""
+    def _logistic_hessian(self) -> Floats:
+        """Of the logistic loss and the ridge, at the start. It stands in for the Hessian of the expected cost."""
         curvature = expit(self.starting) * expit(-self.starting) + 0.02
         gram = self.X.T @ (sparse.diags_array(curvature) @ self.X)
-        root = linalg.cholesky((gram + np.diag(1 + 1e-11 * gram.diagonal())) / len(self.starting))
-        return root, linalg.solve_triangular(root, np.eye(len(root)))
+        return np.asarray((gram + np.diag(1 + 1e-11 * gram.diagonal())) / len(self.starting))
+
+    def _penalty_hessian(self, theta: Floats, softness: float) -> Floats:
+        """Gauss–Newton's 2 × PENALTY × Σ over rates Jᵀ (D − w) J, where J = ∂r/∂θ and D holds the row sums of w."""
+        z = self.starting + self.X @ theta
+        width = softness * z.std() + 1e-12
+        decisions = expit(z / width)
+        jacobian = (self.shares * (decisions * (1 - decisions) / width)) @ self.X
+        jacobian = jacobian.toarray() if sparse.issparse(jacobian) else jacobian
+        by_rate = jacobian.reshape(len(self.pair_weights), -1, len(theta)).swapaxes(0, 1)
+        terms = [J.T @ (np.diag(w.sum(1)) - w) @ J for J, w in zip(by_rate, self.pair_weights.T, strict=True)]
+        return np.asarray(2 * PENALTY * sum(terms))
 
 
 def _rate_weights(trials: Ints) -> Floats:

@@ -13,6 +13,9 @@ from evenodds.models.frontier.objective import Objective
 from evenodds.models.frontier.rows import ScoredRows, logistic, side_by_side
 
 STEPS_BETWEEN = 4
+_SOFTNESS = 0.15  # the width of a softened decision, in standard deviations of the log odds
+# A group's own shift can park many like rows on the boundary, where only a soft decision splits them.
+_SOFTNESS_WITH_GROUPS = (0.1, 0.03)
 _CORRECTION_PRIOR = 0.15
 _MOST_COLUMNS = 300
 _FEWEST_FILLED = 10
@@ -35,7 +38,11 @@ class RulePath:
         theta: Floats = np.zeros(len(priors))
         solved = []
         for slack in slacks:
-            theta = objective.minimum(slack, theta)
+            if shape.reader is None:
+                theta = objective.minimum(slack, _SOFTNESS, theta)
+            else:
+                for softness in _SOFTNESS_WITH_GROUPS:
+                    theta = objective.minimum(slack, softness, theta, stiff=True)
             solved.append(priors * theta)
         return cls(shape, np.column_stack(solved))
 
@@ -65,18 +72,9 @@ def _starting_rule(rows: ScoredRows, offset: float) -> Equalizer:
     inputs = rule_inputs(rows.matrix, columns, rows.curved)
     blocks = [(inputs, _CORRECTION_PRIOR), (rows.scores[:, None], FLAT_PRIOR)]
     start = logistic(blocks, rows.cells.labels, rows.weights / rows.weights.mean())
-    starting = inputs @ start[:-2] + start[-2] * rows.scores + start[-1]
-    center, spread = float(starting.mean()), float(starting.std()) + 1e-6
+    reader, reader_columns = _group_reader(rows), rows.sensitive_columns
     return Equalizer(
-        columns,
-        start,
-        center,
-        spread,
-        _group_reader(rows),
-        np.empty(0),
-        offset=offset,
-        reader_columns=rows.sensitive_columns,
-        curved=rows.curved,
+        columns, start, reader, np.empty(0), offset=offset, reader_columns=reader_columns, curved=rows.curved
     )
 
 
