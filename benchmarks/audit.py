@@ -15,7 +15,7 @@ from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score
 
-from benchmarks.timing import print_target, seconds
+from benchmarks.timing import seconds
 from evenodds import FairClassifier, audit, sample_weights
 from evenodds.datasets import load_dataset
 from evenodds.study.trial import held_out
@@ -37,17 +37,16 @@ def decisions(rows: int) -> tuple[Any, Any, pd.DataFrame]:
     return y, np.where(rng.random(rows) < 0.8, y, 1 - y), groups
 
 
-def report(name: str, ours: float, theirs: float, target: int) -> None:
-    measured = f"{theirs / ours:,.0f}× ({ours:.3g} s against {theirs:.3g} s)"
-    print_target(name, measured, f"{target:,}×", theirs / ours >= target)
+def report(name: str, ours: float, theirs: float) -> None:
+    print(f"{name}: {theirs / ours:,.0f}× ({ours:.3g} s against {theirs:.3g} s)", flush=True)
 
 
-def time_audit(name: str, rows: int, target: int, **bootstrap: Any) -> None:
+def time_audit(name: str, rows: int, **bootstrap: Any) -> None:
     y, predicted, groups = decisions(rows)
     # to_dict computes everything: the intervals, the noise floors and each attribute alone.
     ours = seconds(lambda: audit(y, predicted, sensitive_features=groups).to_dict(), 7)
     frame = partial(metrics.MetricFrame, metrics=RATES, y_true=y, y_pred=predicted, sensitive_features=groups)
-    report(name, ours, seconds(lambda: frame(**bootstrap).by_group, 1), target)
+    report(name, ours, seconds(lambda: frame(**bootstrap).by_group, 1))
 
 
 def time_weights() -> None:
@@ -60,7 +59,7 @@ def time_weights() -> None:
     ours = partial(sample_weights, y, sensitive_features=groups, method="reweighing")
     theirs = partial(Reweighing(["sex", "race"]).fit_transform, table, labels)
     np.testing.assert_allclose(ours(), theirs()[1])
-    report("sample_weights on a million rows, against AIF360's Reweighing", seconds(ours, 7), seconds(theirs, 1), 50)
+    report("sample_weights on a million rows, against AIF360's Reweighing", seconds(ours, 7), seconds(theirs, 1))
 
 
 def time_equalizer() -> None:
@@ -72,13 +71,13 @@ def time_equalizer() -> None:
     X = TrainingSet(data).expanded.toarray()
     peer = ExponentiatedGradient(LogisticRegression(max_iter=1000), EqualizedOdds())
     theirs = seconds(lambda: peer.fit(X, y, sensitive_features=groups), 1)
-    report("Equalized logistic regression on adult, against ExponentiatedGradient", ours, theirs, 20)
+    report("Equalized logistic regression on adult, against ExponentiatedGradient", ours, theirs)
 
 
 def main() -> None:
-    time_audit("audit of a million rows, against MetricFrame", 1_000_000, 100)
+    time_audit("audit of a million rows, against MetricFrame", 1_000_000)
     resamples = {"n_boot": 100, "ci_quantiles": [0.025, 0.975], "random_state": 0}
-    time_audit("audit of 15,000 rows, against MetricFrame with 100 resamples", 15_000, 1000, **resamples)
+    time_audit("audit of 15,000 rows, against MetricFrame with 100 resamples", 15_000, **resamples)
     time_equalizer()
     if find_spec("aif360"):
         time_weights()

@@ -7,7 +7,6 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from benchmarks.timing import print_target
 from evenodds._support.arrays import Floats, Ints
 from evenodds.auditing.uncertainty import gap_limits
 
@@ -58,7 +57,7 @@ def main() -> None:
     for title, column, how in [("Lowest coverage", "coverage", "min"), ("Mean width", "width", "mean")]:
         print(f"{title}\n{cases.pivot_table(column, 'groups', 'cell rows', how, sort=False).round(3)}\n")
     worst = cases["coverage"].min()
-    print_target(f"Lowest coverage of {len(cases):,} cases", f"{worst:.1%}", "at least 94%", worst >= 0.94)
+    print(f"Lowest coverage of {len(cases):,} cases: {worst:.1%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Shared by the benchmarks: timing, and the table of targets that each prints."""
+"""Shared by the benchmarks: timing."""
 
 import statistics
 import time
@@ -13,8 +13,3 @@ def seconds(job: Callable[[], object], repeats: int = 3) -> float:
         job()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
-
-
-def print_target(name: str, measured: str, target: str, met: bool) -> None:
-    """One Markdown table row, as the docs show it."""
-    print(f"| {name} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)

@@ -19,7 +19,7 @@ from evenodds.tasks.tracking.store import connect
 from evenodds.tasks.versioning.repository import fetch_data
 from evenodds.tasks.versioning.results import Results
 from evenodds.tasks.versioning.scaffold import render_settings
-from evenodds.training.classifier import kept_metric
+from evenodds.treatments import kept_metric
 from evenodds.workspace import Workspace
 
 _FIRST_RELEASE = "523f29c"

@@ -19,7 +19,7 @@ from evenodds.shipped import ShippedModel
 from evenodds.tables.domain import Domain
 from evenodds.tasks import weight
 from evenodds.training.classifier import FairClassifier, score_rows
-from evenodds.training.contenders import Contender, Trainer
+from evenodds.training.contenders import CandidateTrainer, Contender
 from evenodds.treatments.training import TrainingSet
 from evenodds.workspace import Workspace
 
@@ -74,7 +74,7 @@ def train_candidates(settings: Settings, training: TrainingSet) -> Iterator[tupl
     """Untreated and equalized candidates come first, because their fits are the others' twins."""
     candidates = settings.candidates
     models = {name: _unfitted(candidate, settings) for name, candidate in candidates.items()}
-    trainer = Trainer(training, settings.policy)
+    trainer = CandidateTrainer(training, settings.policy)
     for name in sorted(models, key=lambda name: (not candidates[name].untreated, not candidates[name].equalize)):
         try:
             contender = trainer.train(models[name])

@@ -19,7 +19,7 @@ from ruamel.yaml.error import YAMLError
 
 from evenodds._support.lookup import unknown
 from evenodds.errors import InputError
-from evenodds.models import model_path
+from evenodds.models import IMAGE_MODEL, model_path
 from evenodds.treatments import check_for_images, parse_chain
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Candidate(SettingsSection):
     def _known(self) -> "Candidate":
         model_path(self.model)
         parse_chain(self.treatment)
-        if self.model == "vgg16":
+        if self.model == IMAGE_MODEL:
             check_for_images(self.treatment)
         if self.tolerance is not None and not self.equalize:
             raise ValueError("`tolerance` is what equalizing aims for. Set `equalize: true`, or leave it out.")

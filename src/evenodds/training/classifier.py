@@ -8,10 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evenodds._support.arrays import Floats, Ints, Matrix
@@ -24,12 +23,12 @@ from evenodds.errors import InputError
 from evenodds.models.capabilities import Capabilities, Form
 from evenodds.tables.encoding import Encoder
 from evenodds.training import base_model
+from evenodds.training.arguments import as_frame, as_table, named_as_inputs
 from evenodds.training.stacking import Stack, fit_stack, folds_of
-from evenodds.treatments import check_for_images, parse_chain
+from evenodds.treatments import check_for_images, kept_metric, parse_chain
 from evenodds.treatments.training import TrainingSet
 
 _BLOCK_VALUES = 1 << 22  # rows are scored in blocks, so that the extra memory does not grow with them
-_MOST_DENSIFIED = 200_000_000
 _NOTABLY_UNSEEN = 0.01
 
 
@@ -91,7 +90,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """
         if y is None:
             raise InputError("FairClassifier requires y to be passed, but the target y is None.")
-        X, y, sensitive_features, ids = aligned(X=_table(X), y=y, sensitive_features=sensitive_features, ids=ids)
+        X, y, sensitive_features, ids = aligned(X=as_table(X), y=y, sensitive_features=sensitive_features, ids=ids)
         validate_data(self, X, skip_check_array=True)
         labels, classes = class_labels(y)
         if sensitive_features is None:
@@ -104,11 +103,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        table = _frame(X).reset_index(drop=True)  # a caller's index does not hold row ids
+        table = as_frame(X).reset_index(drop=True)  # a caller's index does not hold row ids
         if ids is not None:
             table.index = pd.Index(coded_column("ids", ids)[0])
         if not isinstance(sensitive_features, pd.Series | pd.DataFrame | Groups):
-            groups = _named_as_inputs(groups, table)
+            groups = named_as_inputs(groups, table)
         self.fit_training_set(TrainingSet(Dataset(table, Cells(groups, labels), ids is not None), int(seed)), classes)
         self._columns, self._named = table.columns, isinstance(X, pd.DataFrame)
         return self
@@ -196,14 +195,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """Named columns are found by name, in any order. Others are taken by position."""
         if not hasattr(self, "n_features_in_"):
             return pd.DataFrame(X)
-        X = _table(X, fewest_rows=0)
+        X = as_table(X, fewest_rows=0)
         if self._named and isinstance(X, pd.DataFrame):
             X = X.rename(columns=str)
             if absent := [name for name in self._columns if name not in X.columns]:
                 raise InputError(f"X lacks the column {absent[0]!r}, which training had.")
             return pd.DataFrame(X[self._columns])
         validate_data(self, X, reset=False, skip_check_array=True)
-        return _frame(X).set_axis(self._columns, axis=1)
+        return as_frame(X).set_axis(self._columns, axis=1)
 
     def _warn_of_unseen(self, coded: Floats) -> None:
         if self.encoder_ is None or not hasattr(self, "n_features_in_"):
@@ -242,47 +241,3 @@ def score_rows(models: Sequence[FairClassifier], table: pd.DataFrame) -> Floats:
             if model.form_ != "raw":
                 model._warn_of_unseen(block.forms["coded"])
     return scores
-
-
-def kept_metric(treatment: str) -> str:
-    """The usefulness that a treatment implies, where none is named."""
-    row_treatments, weighting = parse_chain(treatment)
-    balances = weighting in ("fairbalance", "fairbalance-variant") or {"fair-smote", "undersample"} & set(
-        row_treatments
-    )
-    return "balanced_accuracy" if balances else "accuracy"
-
-
-def _named_as_inputs(groups: Groups, table: pd.DataFrame) -> Groups:
-    """Arrays have no names. An attribute that is, value for value, one of the inputs takes that input's name."""
-    names = list(groups.attributes)
-    for position, attribute in enumerate(map(groups.alone, groups.attributes)):
-        for name, column in table.items():
-            if column.iloc[:100].nunique() <= len(attribute.levels) and column.nunique() <= len(attribute.levels):
-                own = Groups.of(column)
-                if own.levels == attribute.levels and np.array_equal(own.codes, attribute.codes) and name not in names:
-                    names[position] = str(name)
-    return Groups(groups.codes, tuple(names), groups.levels)
-
-
-def _table(X: Any, fewest_rows: int = 1) -> Any:
-    """A DataFrame as it is, and anything else as a two-dimensional array."""
-    if isinstance(X, pd.DataFrame):
-        if not X.shape[1] or len(X) < fewest_rows:
-            raise InputError(f"X is empty: its shape is {X.shape}.")
-        return X
-    if sparse.issparse(X):
-        if np.prod(X.shape, dtype=float) > _MOST_DENSIFIED:
-            raise InputError(
-                f"X is sparse with shape {X.shape}, and the limit is {_MOST_DENSIFIED:,} values. "
-                "Pass the table before one-hot encoding: FairClassifier encodes categories itself."
-            )
-        X = X.toarray()
-    mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"  # NumPy would turn the numbers to text
-    return check_array(
-        np.array(X, dtype=object) if mixed else X, dtype=None, ensure_all_finite=False, ensure_min_samples=fewest_rows
-    )
-
-
-def _frame(X: Any) -> pd.DataFrame:
-    return pd.DataFrame(X, copy=False).infer_objects().rename(columns=str)

@@ -37,7 +37,7 @@ class Contender:
     twin: Fit  # the same base model with no treatment and no constraint
 
 
-class Trainer:
+class CandidateTrainer:
     """Candidates get the same folds, and share their encodings, treatments and twins."""
 
     def __init__(self, training: TrainingSet, policy: Policy) -> None:

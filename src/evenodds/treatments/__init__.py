@@ -36,3 +36,12 @@ def check_for_images(treatment: str) -> None:
     for name in parse_chain(treatment)[0]:
         if name != "undersample":
             raise InputError(f"{name} works on tables, not on images. Use a weighting such as fairbalance.")
+
+
+def kept_metric(treatment: str) -> str:
+    """The usefulness that a treatment implies, where none is named."""
+    row_treatments, weighting = parse_chain(treatment)
+    balances = weighting in ("fairbalance", "fairbalance-variant") or {"fair-smote", "undersample"} & set(
+        row_treatments
+    )
+    return "balanced_accuracy" if balances else "accuracy"
