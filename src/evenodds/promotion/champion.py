@@ -1,6 +1,9 @@
 """The gate's rules that compare a run's data and model with those of the champion and of recent ones."""
 
+import math
 from collections.abc import Mapping
+
+import numpy as np
 
 from evenodds.auditing.outcomes import Outcomes
 from evenodds.auditing.paired import gap_difference, utility_difference
@@ -11,9 +14,10 @@ from evenodds.promotion.decision import GateRule, listed, signed
 from evenodds.promotion.recognition import FEWEST_ROWS
 from evenodds.tables.columns import name_key
 
-# Two fits on nearly the same rows differ in few decisions, so a trifle can be significant. Trifles cannot add up,
-# since the best recent champion is compared too.
+# Two sound fits can truly differ by a trifle. Trifles cannot add up, since the best recent champion is compared too.
 TRIFLE = 0.005
+# A limit allows for the luck of the test rows alone, and the luck of training adds about as much variance again.
+_FOR_TRAINING = math.sqrt(2)
 _START_AFRESH = "If that is intended, run `evenodds run --ignore-champion` once."
 
 
@@ -39,7 +43,9 @@ def data_rule(settings: Settings, cells: Cells, old_groups: Mapping[str, int], s
 def champion_rules(policy: Policy, new: Outcomes, champion: Outcomes, verdict: str, which: str) -> list[GateRule]:
     """Both are outcomes on the same rows, which `which` describes. `verdict` is the new model's."""
     if not _enough(new):
-        return [incomparable(f"only {len(new.cells):,} test rows are new to it")]
+        return [
+            incomparable(f"the test rows that are new to it are too few, or lack a label (people: {_people(new):,})")
+        ]
     return [
         _useful_rule("as_useful_as_champion", "the champion", policy, new, champion, which),
         _fair_rule(policy, new, champion, verdict, which),
@@ -64,7 +70,8 @@ def _useful_rule(name: str, other: str, policy: Policy, new: Outcomes, past: Out
     difference = utility_difference(metric, new, past)
     measured = f"{metric} differs by {signed(difference.value)} on {rows:,} rows {which}."
     evidence = {"metric": metric, "rows": rows, **difference._asdict()}
-    if difference.high < 0 and difference.value < -TRIFLE:
+    at_best = difference.value + _FOR_TRAINING * (difference.high - difference.value)
+    if at_best < -TRIFLE:
         return GateRule(name, False, f"It is clearly less useful than {other}: {measured} {_START_AFRESH}", evidence)
     return GateRule(name, True, f"It is not clearly less useful than {other}: {measured}", evidence)
 
@@ -82,7 +89,11 @@ def _fair_rule(policy: Policy, new: Outcomes, champion: Outcomes, verdict: str, 
 
 
 def _enough(outcomes: Outcomes) -> bool:
-    return len(outcomes.cells) >= FEWEST_ROWS and bool(outcomes.cells.counts.sum(0).all())
+    return _people(outcomes) >= FEWEST_ROWS and bool(outcomes.cells.counts.sum(0).all())
+
+
+def _people(outcomes: Outcomes) -> int:
+    return len(outcomes.cells) if outcomes.people is None else len(np.unique(outcomes.people))
 
 
 def _parts(group: str) -> frozenset[str]:
