@@ -20,9 +20,9 @@ from evenodds.promotion.refusals import Refusals, known_groups, ruled_columns
 from evenodds.shipped import ShippedModel
 from evenodds.sources import read_table
 from evenodds.tables.columns import column_named, name_key
-from evenodds.tables.rules import Labels, Rule, read_labels
+from evenodds.tables.rarity import FEWEST_PEOPLE
+from evenodds.tables.rules import Labels, Rule, read_labels, read_people
 from evenodds.tables.screening import NO_WAIVERS, Waivers
-from evenodds.tables.values import Distinct
 from evenodds.tasks.tracking.registry import Registry
 from evenodds.tasks.tracking.runs import PROFILE, SETTINGS
 from evenodds.tasks.tracking.series import log_check
@@ -125,7 +125,7 @@ class Watch:
             findings.notes.append("No audit was made: these rows have no labels.")
             return
         outcomes = Outcomes.scored(Cells(groups, labels.values), scores, self._people(table))
-        audit = audit_outcomes(outcomes.take(labels.known & ~refused), self.settings.policy)
+        audit = audit_outcomes(outcomes.take(labels.known & ~refused), self.settings.policy, fewest_shown=FEWEST_PEOPLE)
         undecided = np.bincount(groups.codes[labels.known & refused], minlength=len(groups.names))
         findings.check_audit(replace(audit, undecided=undecided))
 
@@ -139,9 +139,5 @@ class Watch:
         return read_labels(column, ingest.label, ingest.favorable, strict=False)
 
     def _people(self, table: pd.DataFrame) -> Ints | None:
-        """A code for each id. A row with no id is a person of its own."""
         name = self.settings.ingest.id and column_named(self.settings.ingest.id, table.columns)
-        if not name:
-            return None
-        ids = Distinct.of(table[name])
-        return np.where(ids.codes < 0, len(ids.texts) + np.arange(len(table)), ids.codes)
+        return read_people(table, name) if name else None

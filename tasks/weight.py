@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evenodds._support.arrays import Floats
+from evenodds._support.arrays import Floats, Ints
 from evenodds._support.files import write_json
-from evenodds.core.groups import Cells
+from evenodds.core.dataset import Dataset
 from evenodds.ingest.ingested import Ingested
 from evenodds.ingest.training_rows import training_set
 from evenodds.tables.rarity import FEWEST_PEOPLE
@@ -25,7 +25,7 @@ def run(workspace: Workspace) -> None:
     data = training.data
     treated = {treatment: training.treat(treatment) for treatment in treatments}
 
-    write_json(folder / "cells.json", {name: _per_cell(data.cells, result) for name, result in treated.items()})
+    write_json(folder / "cells.json", {name: _per_cell(data, result) for name, result in treated.items()})
     rows = {"row_key": data.features.index} | {name: _per_row(len(data), result) for name, result in treated.items()}
     pd.DataFrame(rows).to_parquet(folder / "rows.parquet", index=False, use_dictionary=treatments)
     (folder / "treated.pickle").write_bytes(pickle.dumps(training.treated))
@@ -36,8 +36,9 @@ def restore(training: TrainingSet, folder: Path) -> None:
     training.treated.update(pickle.loads((folder / "treated.pickle").read_bytes()))
 
 
-def _per_cell(before: Cells, treated: Treated) -> list[dict[str, object]]:
-    """A group of a few rows is left out: its cells would give those people's labels."""
+def _per_cell(data: Dataset, treated: Treated) -> list[dict[str, object]]:
+    """A group of a few people is left out: its cells would give their labels."""
+    before, people = data.cells, _people_by_group(data)
     return [
         {
             "group": name,
@@ -47,9 +48,17 @@ def _per_cell(before: Cells, treated: Treated) -> list[dict[str, object]]:
             "weight": 1.0 if treated.cell_weights is None else float(treated.cell_weights[group, label]),
         }
         for group, name in enumerate(before.groups.names)
-        if before.counts[group].sum() >= FEWEST_PEOPLE
+        if people[group] >= FEWEST_PEOPLE
         for label in range(before.target.strata)
     ]
+
+
+def _people_by_group(data: Dataset) -> Ints:
+    groups = data.cells.groups
+    codes = groups.codes
+    if data.people is not None:
+        codes = pd.DataFrame({"person": data.people, "group": codes}).drop_duplicates()["group"].to_numpy()
+    return np.bincount(codes, minlength=len(groups.names))
 
 
 def _per_row(count: int, treated: Treated) -> Floats:

@@ -12,7 +12,7 @@ from evenodds.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evenodds._support.arrays import Bools, Floats, Ints
+    from evenodds._support.arrays import Bools, Floats
     from evenodds.auditing import Audit
     from evenodds.core.groups import Groups
     from evenodds.tables.rules import Labels
@@ -60,7 +60,7 @@ def _audit(table: "pd.DataFrame", args: argparse.Namespace) -> "tuple[Audit, dic
     from evenodds.auditing.policy import Policy
     from evenodds.core.groups import Cells
     from evenodds.core.target import Target
-    from evenodds.tables.rules import read_groups, read_labels
+    from evenodds.tables.rules import read_groups, read_labels, read_people
 
     policy = Policy(tolerance=args.tolerance)
     labels = read_labels(table, args.label, args.favorable)
@@ -72,7 +72,7 @@ def _audit(table: "pd.DataFrame", args: argparse.Namespace) -> "tuple[Audit, dic
         Cells(groups, labels.values, Target(labels.classes, oriented=labels.favorable_named)).take(rows),
         decisions.values[rows],
         _scores(table, args.score, rows) if args.score else None,
-        _people(table, args.id)[rows] if args.id else None,
+        read_people(table, args.id)[rows] if args.id else None,
     )
     result = audit_comparable(outcomes, policy)
     result = replace(result, undecided=np.bincount(groups.codes[undecided], minlength=len(groups.names)))
@@ -125,17 +125,6 @@ def _scores(table: "pd.DataFrame", column: str, rows: "Bools") -> "Floats":
             "Fill them in, or leave out --score."
         )
     return scores[rows]
-
-
-def _people(table: "pd.DataFrame", column: str) -> "Ints":
-    """A number for each person. A row with no id is a person of its own."""
-    import numpy as np
-
-    from evenodds.tables.columns import find_column
-    from evenodds.tables.values import Distinct
-
-    ids = Distinct.of(table[find_column(column, table.columns)]).merged()
-    return np.where(ids.codes >= 0, ids.codes, len(ids.texts) + np.arange(len(table)))
 
 
 def _in_words(reading: dict[str, Any]) -> str:

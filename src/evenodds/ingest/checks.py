@@ -95,9 +95,10 @@ def _count_checks(summary: Mapping[str, Any], settings: Settings) -> Iterator[Ch
     yield Check("groups", "groups large enough to weight", len(counts["train"]) - len(small), 2, None, too_few, way_out)
     for side, by_group in counts.items():
         for position, label in enumerate(labels):
-            rows = sum(cells[position] for cells in by_group.values())
+            # No count is logged: less the large groups' counts, it would give the labels of a group of one.
+            occurs = int(any(cells[position] for cells in by_group.values()))
             problem = f"No {side} row has the label {label}."
-            yield Check("label_rows", f"{side} rows with label {label}", rows, 1, None, problem, "Add rows.")
+            yield Check("label_rows", f"a {side} row has the label {label}", occurs, 1, None, problem, "Add rows.")
     share, planned = summary["sides"]["test"] / summary["rows"], settings.ingest.test_share
     keys = sum(summary["distinct_keys"].values())
     # Chance alone moves the share of a small table, so that much is allowed for.

@@ -12,7 +12,7 @@ from evenodds._support.files import replacing
 from evenodds.auditing.metrics import metrics_of
 from evenodds.study.design import PageSection, Preset, StudyResults
 from evenodds.study.ledger import Ledger
-from evenodds.study.summary import group_sizes, missing, summarise
+from evenodds.study.summary import group_sizes, missing, summarise, without_tiny_groups
 
 PAGE = "study.html"
 ALWAYS_WRITTEN = (PAGE, "results.csv", "seconds.csv", "groups.csv", "ranks.csv")
@@ -30,7 +30,7 @@ def publish(results: StudyResults, preset: Preset, facts: Mapping[str, str], led
     tables = {
         "results": metrics.drop(columns="seconds"),
         "seconds": metrics.loc[metrics["split"] == "train", ["dataset", "treatment", "repeat", "seconds"]],
-        "groups": results.groups,
+        "groups": without_tiny_groups(results.groups),
         "ranks": summarise(metrics, metrics_of("usefulness", "fairness")),
         **{name: table for section in sections for name, table in section.tables.items()},
     }

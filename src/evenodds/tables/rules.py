@@ -206,6 +206,12 @@ def read_numbers(table: pd.DataFrame, column: str) -> Floats:
     return numbers_of(column, table[find_column(column, table.columns)])
 
 
+def read_people(table: pd.DataFrame, column: str) -> Ints:
+    """A number for each row's person, from a column of ids. A row with no id is a person of its own."""
+    ids = Distinct.of(table[find_column(column, table.columns)]).merged()
+    return np.where(ids.codes >= 0, ids.codes, len(ids.texts) + np.arange(len(table)))
+
+
 def read_groups(
     table: pd.DataFrame,
     sensitive: Sequence[str],
