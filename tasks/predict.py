@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter, read_schema
 
 from evenodds._support.export import write_csv
 from evenodds._support.files import replacing
@@ -56,7 +58,20 @@ def predict_file(
     with replacing(output, private=True) as draft:
         write(map(lines, read_batches(source, query=query, options=options, schema=model.schema)), draft)
         screening.finish()
+        if not _replaceable(output):
+            raise InputError(f"{output} exists and holds no predictions, so it was left alone. Choose another name.")
     return refusals, int(champion.version)
+
+
+def _replaceable(output: Path) -> bool:
+    """Whether nothing is there, or only earlier predictions. The first release wrote no `refusal`."""
+    if not output.exists() or not output.stat().st_size:
+        return True
+    try:
+        columns = pd.read_csv(output, nrows=0).columns if output.suffix.lower() == ".csv" else read_schema(output).names
+    except ValueError:
+        return False
+    return {"prediction", "score"} <= set(columns)
 
 
 def _kept(rows: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
@@ -73,9 +88,6 @@ def _write_csv(frames: Iterator[pd.DataFrame], path: Path) -> None:
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetWriter
-
     # Each batch codes its categories in its own way, and a file has one schema.
     tables = (
         pa.Table.from_pandas(frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str")), preserve_index=False)

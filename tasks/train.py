@@ -14,7 +14,7 @@ from evenodds.errors import InputError
 from evenodds.ingest.ingested import Ingested
 from evenodds.ingest.training_rows import training_set
 from evenodds.models import make_model
-from evenodds.models.privacy import forget_rows, prefer_row_free
+from evenodds.models.privacy import forget_rows, prefer_row_free, refuse_stored_text
 from evenodds.shipped import ShippedModel
 from evenodds.tables.domain import Domain
 from evenodds.tasks import weight
@@ -79,6 +79,7 @@ def train_candidates(settings: Settings, training: TrainingSet) -> Iterator[tupl
         try:
             contender = trainer.train(models[name])
             forget_rows(contender.fit.model)
+            refuse_stored_text(contender.fit.model, training.data.features, training.data.identified)
         except (ValueError, TypeError) as error:  # how scikit-learn refuses a parameter or the data
             raise InputError(f"The candidate {name!r} could not be trained. {error}") from error
         yield name, contender

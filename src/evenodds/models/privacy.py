@@ -5,10 +5,12 @@ import pickle
 import sys
 from typing import Any
 
+import pandas as pd
 from sklearn.base import BaseEstimator
 
 from evenodds.errors import InputError
 from evenodds.models.svm import FairSVC
+from evenodds.tables.rarity import rare_texts
 
 # scikit-learn's estimators that predict from stored rows.
 _KEEP_ROWS = {
@@ -25,6 +27,8 @@ _KEEP_ROWS = {
 }
 # Forests and bagging keep these for each training row, and predict without them. A row's weight gives away its cell.
 _PER_ROW = ("_sample_weight", "oob_decision_function_")
+# A few rare words may also be the name of a setting or an attribute. An estimator that stores them stores far more.
+_MOST_COINCIDENCES = 10
 
 
 def prefer_row_free(estimator: Any) -> Any:
@@ -40,7 +44,7 @@ def prefer_row_free(estimator: Any) -> Any:
 
 def forget_rows(fitted: Any) -> None:
     """Clear what the estimators inside a fitted model remember of single rows, or refuse one that needs them."""
-    for estimator in _estimators_inside(fitted):
+    for estimator in _inside(fitted, BaseEstimator):
         if _needs_rows(estimator):
             raise InputError(
                 f"A fitted {type(estimator).__name__} holds training rows, and nothing about one person may be "
@@ -51,6 +55,28 @@ def forget_rows(fitted: Any) -> None:
                 setattr(estimator, name, None)
 
 
+def refuse_stored_text(fitted: Any, table: pd.DataFrame, index_is_id: bool) -> None:
+    """Refuse a model that holds the values or words of a text column that few people share.
+
+    Unlike rare categories, these cannot be masked beforehand, since an estimator may make use of their parts.
+    """
+    texts = [name for name, column in table.items() if isinstance(column.dtype, pd.StringDtype)]
+    if not texts:
+        return
+    stored = set(_inside(fitted, str)) - _categories(table)
+    for name in texts:
+        if len(stored.intersection(rare_texts(table[name], index_is_id))) > _MOST_COINCIDENCES:
+            raise InputError(
+                f"It holds values or words of the column {name!r} that under five people share, and nothing about "
+                "one person may be logged or served. List the column under ingest.drop, make it a category under "
+                "ingest.types, or have the estimator keep only common words (min_df) or hash them."
+            )
+
+
+def _categories(table: pd.DataFrame) -> set[str]:
+    return {value for _, column in table.select_dtypes("category").items() for value in column.cat.categories}
+
+
 def _needs_rows(estimator: BaseEstimator) -> bool:
     if not any(name.endswith("_") for name in vars(estimator)):  # not fitted, like the one that a wrapper clones
         return False
@@ -59,15 +85,14 @@ def _needs_rows(estimator: BaseEstimator) -> bool:
     return any(kind.__name__ in _KEEP_ROWS for kind in type(estimator).__mro__)
 
 
-def _estimators_inside(model: Any) -> list[BaseEstimator]:
-    """Pickling visits exactly what would be stored, however a user's own class nests it."""
+def _inside(model: Any, kind: type) -> list[Any]:
+    """The objects of one kind. Pickling visits exactly what would be stored, however a user's own class nests it."""
     found = []
 
     class Visitor(pickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, BaseEstimator):
+        def persistent_id(self, value: Any) -> None:
+            if isinstance(value, kind):
                 found.append(value)
-            return NotImplemented
 
     # Arrays go to the callback, which saves copying them.
     Visitor(io.BytesIO(), protocol=5, buffer_callback=lambda buffer: None).dump(model)

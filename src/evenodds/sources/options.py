@@ -16,8 +16,13 @@ def _words(value: Any) -> list[str]:
     return [str(item).strip() for item in (value if isinstance(value, list | tuple) else str(value).split(","))]
 
 
+def _text_encoding(name: Any) -> str:
+    "".encode(str(name))  # which raises for a codec of bytes, such as hex
+    return codecs.lookup(str(name)).name
+
+
 _Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
-_Encoding = Annotated[str, BeforeValidator(lambda name: codecs.lookup(str(name)).name)]
+_Encoding = Annotated[str, BeforeValidator(_text_encoding)]
 _Delimiter = Annotated[
     str, Field(pattern=r'^[[:ascii:]&&[^"\r\n]]$'), BeforeValidator(lambda text: _DELIMITERS.get(str(text), str(text)))
 ]

@@ -23,6 +23,18 @@ def without_rare(table: pd.DataFrame, index_is_id: bool) -> pd.DataFrame:
     return table
 
 
+def rare_texts(column: "pd.Series[Any]", index_is_id: bool) -> set[str]:
+    """The values of a text column, and its words as written and in lower case, that few people share."""
+    values = (column if index_is_id else column.reset_index(drop=True)).dropna()
+    words = values.str.findall(r"\w+").explode().dropna().astype("str")
+    rare: set[str] = set()
+    for texts in (values, words):
+        folded = texts.str.lower()
+        is_rare = texts.index.to_series().groupby(folded.array).transform("nunique").to_numpy() < FEWEST_PEOPLE
+        rare.update(texts[is_rare], folded[is_rare])
+    return rare
+
+
 def keeping(column: "pd.Series[Any]", kept: Collection[str]) -> "pd.Series[Any]":
     """A categorical column with every value that is not in `kept` made `(other)`."""
     categories = column.cat.categories

@@ -39,9 +39,9 @@ def fingerprint(arrays: Iterable[NDArray[np.generic]], *settings: object) -> str
 class FeatureCache:
     """One file per image. A cache that cannot be read or written acts as an empty one."""
 
-    def __init__(self, trunk: str, width: int) -> None:
+    def __init__(self, trunk: str, width: int, read_only: bool) -> None:
         self.name = fingerprint([], FORMAT, PIL.__version__, trunk)[:16]
-        self.width = width
+        self.width, self.read_only = width, read_only
         self._added = 0  # bytes, since the last trim
 
     def has(self, digest: str) -> bool:
@@ -59,6 +59,8 @@ class FeatureCache:
         return None
 
     def put(self, digest: str, features: Features) -> None:
+        if self.read_only:
+            return
         with suppress(OSError):
             self._folder = vision_folder("features")  # made again, and private, if it was deleted meanwhile
             with replacing(self._path(digest), private=True) as draft:

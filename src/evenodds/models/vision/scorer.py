@@ -16,6 +16,8 @@ from evenodds.models.vision.pictures import Pictures
 from evenodds.models.vision.ridge import Head
 from evenodds.models.vision.tuning import outputs_of
 
+_OF_THIS_PROCESS = ("device", "network", "cache", "trained_here")
+
 
 class Scorer:
     """From images to log odds: the network, a `head` if the network is a frozen trunk, and the last layer."""
@@ -23,13 +25,15 @@ class Scorer:
     head: Head | None = None
     decision: LastLayer
     wanted = "auto"  # the device to look for once loaded
+    # Only the process that trains adds to the cache. A stored model keeps nothing of the people whom it scores.
+    trained_here = False
 
     def __init__(self, weights: Weights, size: int, device: Device) -> None:
         self.arrays = {name: tensor.detach().cpu().numpy() for name, tensor in weights.items()}
-        self.size, self.device = size, device
+        self.size, self.device, self.trained_here = size, device, True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("device", "network", "cache")}
+        return {name: value for name, value in vars(self).items() if name not in _OF_THIS_PROCESS}
 
     @cached_property
     def device(self) -> Device:
@@ -43,7 +47,7 @@ class Scorer:
     @cached_property
     def cache(self) -> FeatureCache:
         trunk = fingerprint(self.arrays.values(), self.size, self.device.place.type)
-        return FeatureCache(trunk, sum(feature_widths(self.arrays, self.size)))
+        return FeatureCache(trunk, sum(feature_widths(self.arrays, self.size)), read_only=not self.trained_here)
 
     def features(self, pictures: Pictures, rows: Ints) -> Iterator[Floats]:
         return pictures.features(rows, lambda: self.network, self.device)
