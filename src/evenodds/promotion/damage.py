@@ -13,6 +13,7 @@ from evenodds._support.arrays import Floats
 from evenodds.auditing.outcomes import Outcomes
 from evenodds.auditing.paired import utility_difference
 from evenodds.config import Ingest
+from evenodds.core.groups import Cells
 from evenodds.ingest.split import row_keys
 from evenodds.promotion.recognition import FEWEST_ROWS, Recognition, Snapshot
 from evenodds.tables.columns import column_named, name_key
@@ -26,6 +27,7 @@ _FEWEST_CHANGES = 10
 LEAST_AGREEMENT = 0.5
 _OTHER_UNIT = 1.5  # the least factor, common to the same rows, that is taken for another unit
 _OTHER_UNIT_IN_NEW_ROWS = 30
+_VANISHED = 0.05  # of a label's usual share
 CHANCE = 0.5  # the auc and the balanced accuracy of a guess
 
 
@@ -54,6 +56,25 @@ def changed_labels(before: Snapshot, now: Snapshot, found: Recognition, label: s
             yield f"the label {label!r} has changed in {share:.0%} of the rows of {name!r}"
         elif (changes > MOST_CHANGED_OF_ONE_LABEL * rows).any():
             yield f"the label {label!r} has changed in most of the rows of {name!r} that had one of its values"
+
+
+def thinned_cells(before: Snapshot, now: Snapshot, found: Recognition, label: str) -> Iterator[str]:
+    """A bad filter or join can take most of one group's rows of one label, and few of the rows as a whole."""
+    if len(found) < len(before.cells) / 2:  # mostly other people, whose mix may well differ
+        return
+    today = dict(zip(map(name_key, now.cells.groups.names), now.cells.counts, strict=True))
+    overall = min(len(now.cells) / len(before.cells), 1)
+    for name, rows in zip(before.cells.groups.names, before.cells.counts, strict=True):
+        left = today.get(name_key(name))  # a group that is gone has a rule of its own
+        if left is not None and (overall * rows - left >= np.maximum(overall * rows / 2, FEWEST_ROWS)).any():
+            yield f"{name!r} has lost most of its rows with one value of the label {label!r}"
+
+
+def vanished_label(seen: Cells, new: Cells, label: str) -> Iterator[str]:
+    """A source that has stopped recording outcomes often fills in one value for everyone."""
+    expected = seen.counts.sum(0) / max(len(seen), 1) * len(new)
+    if ((expected >= FEWEST_ROWS) & (new.counts.sum(0) < _VANISHED * expected)).any():
+        yield f"the label {label!r} has next to none of one of its values (leave it blank until it is known)"
 
 
 def changed_groups(before: Snapshot, now: Snapshot, found: Recognition) -> Iterator[str]:

@@ -134,6 +134,7 @@ def _seen_rule(today: Today, champion: PastChampion, before: Snapshot | None, fo
         *damage.changed_groups(before, today.data, found),
         *(f"the input {name!r} {fault}" for name, fault in changed.items() if fault),
     ]
+    faults = faults or list(damage.thinned_cells(before, today.data, found, today.settings.ingest.label))
     faults = faults or list(_harm(today, champion, before, found, list(changed)))
     evidence = {"rows": len(found), "changed_inputs": list(changed)[:20], "faults": faults[:5]}
     if faults:
@@ -163,10 +164,12 @@ def _score_rule(
     today: Today, champion: PastChampion, theirs: Outcomes, unseen: Bools, new_rows: Bools | None
 ) -> GateRule:
     """`new_rows` marks the test rows that were not seen before, and is None if no row could be recognised."""
-    rows, allowed = today.data.table[~today.data.trained], _WITH_NO_ROW_RECOGNISED
+    rows, cells, allowed = today.data.table[~today.data.trained], today.outcomes.cells, _WITH_NO_ROW_RECOGNISED
+    faults: list[str] = []
     if new_rows is not None:
         rows, theirs, allowed = rows[new_rows], theirs.take(new_rows[unseen]), _ON_NEW_ROWS
-    faults = list(damage.changed_units(champion.profile["features"], rows))
+        faults += damage.vanished_label(cells.take(~new_rows), cells.take(new_rows), today.settings.ingest.label)
+    faults += damage.changed_units(champion.profile["features"], rows)
     if not faults and (fall := _first_fall(theirs, champion.metrics, allowed)):
         faults = [f"the champion's {fall}, so {_suspects(today, champion, theirs)}"]
     where = "today's rows" if new_rows is None else "the rows that are new"

@@ -17,7 +17,7 @@ from evenodds.tables.rarity import FEWEST_PEOPLE, OTHER, keeping, rounded
 from evenodds.tables.schema import Schema
 
 # The ways in which a value can be unusual. Any one value may be, but not most of a batch.
-BLANK, NEW, LARGE, SMALL, ZERO = "blank", "new", "large", "small", "zero"
+BLANK, NEW, LARGE, SMALL, ZERO, NEGATIVE = "blank", "new", "large", "small", "zero", "negative"
 
 _RANGES_BEYOND = 3  # a number is refused this many of training's ranges beyond that range
 _FEWEST_DAYS_BEYOND = 3653  # new rows always have later dates, so a date gets at least ten years
@@ -52,11 +52,13 @@ class InputDomain:
             known = present.isin([category for category in self.categories if category != OTHER])
             found[NEW] = (int((~known).sum()), len(present))
         if self.sizes is not None:
-            sizes = np.abs(_numbers(present))
+            numbers = _numbers(present)
+            sizes = np.abs(numbers)
             nonzero = sizes[sizes > 0]  # zero is the same in every unit
             found[SMALL] = (int((nonzero < self.sizes[0]).sum()), len(nonzero))
             found[LARGE] = (int((nonzero > self.sizes[1]).sum()), len(nonzero))
             found[ZERO] = (len(sizes) - len(nonzero), len(sizes))
+            found[NEGATIVE] = (int((numbers < 0).sum()), len(nonzero))
         return found
 
 
@@ -176,8 +178,9 @@ def _implied(spellings: tuple[str, ...], coded: Field | None) -> InputDomain:
 def _telling(shares: Mapping[str, float], categories: tuple[str, ...]) -> dict[str, float]:
     """The oddities that were uncommon enough in training for a batch full of them to be a fault."""
     telling = {oddity: round(share, 2) for oddity, share in shares.items() if share < 0.5}
-    if telling.get(ZERO):  # zero is an ordinary value here
-        del telling[ZERO]
+    for oddity in (ZERO, NEGATIVE):
+        if telling.get(oddity):  # such values are ordinary here
+            del telling[oddity]
     # A constant decides nothing, and time brings months that training lacked.
     if len(categories) < 2 or {category.lower() for category in categories} - {OTHER} <= _MONTHS:
         telling.pop(NEW, None)

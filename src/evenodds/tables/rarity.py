@@ -30,7 +30,7 @@ def rare_texts(column: "pd.Series[Any]", index_is_id: bool) -> set[str]:
     rare: set[str] = set()
     for texts in (values, words):
         folded = texts.str.lower()
-        is_rare = texts.index.to_series().groupby(folded.array).transform("nunique").to_numpy() < FEWEST_PEOPLE
+        is_rare = texts.index.to_series().groupby(folded.to_numpy()).transform("nunique").to_numpy() < FEWEST_PEOPLE
         rare.update(texts[is_rare], folded[is_rare])
     return rare
 

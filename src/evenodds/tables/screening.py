@@ -10,7 +10,7 @@ import pandas as pd
 from evenodds._support.arrays import Bools, Ints
 from evenodds.errors import InputError
 from evenodds.tables.columns import find_column
-from evenodds.tables.domain import BLANK, LARGE, NEW, SMALL, ZERO, Domain, InputDomain
+from evenodds.tables.domain import BLANK, LARGE, NEGATIVE, NEW, SMALL, ZERO, Domain, InputDomain
 
 _STRAY, _FAR = "stray", "far"
 _FEWEST_ODD_VALUES = 10
@@ -106,4 +106,5 @@ def _described(oddity: str, seen: InputDomain) -> str:
         SMALL: f"are smaller than {small:g}",
         LARGE: f"are larger than {large:g}",
         ZERO: "are zero",
+        NEGATIVE: "are negative",
     }[oddity]
