@@ -29,7 +29,7 @@ CALLS = {
     "equalize": ("Equalized boosting", "fairlearn `ThresholdOptimizer`"),
     "svm": ("`FairSVC.fit`", "`SVC`; when large, `Nystroem` and `LinearSVC`"),
 }
-RULES = "--label referred --sensitive sex origin"
+RULES = "--label referred --favorable yes --sensitive sex origin"
 AUDIT_SCRIPT = """
 import pandas
 from fairlearn.metrics import MetricFrame, false_positive_rate as fpr, true_positive_rate as tpr

@@ -58,7 +58,7 @@ def choose(settings: Settings, dossiers: Mapping[str, Dossier]) -> tuple[str, Ga
     }
     reason = {
         "pass": f"{name} has the best {policy.usefulness} of those shown to be fair on held-out training rows.",
-        "inconclusive": f"The held-out training rows show no useful candidate to be fair, and {name} is the safest.",
+        "inconclusive": f"The held-out training rows give no verdict, and {name} is the safest useful candidate.",
         "fail": f"No candidate is fair on held-out training rows. The nearest is {name}, with a gap of "
         f"{shown(audits[name].gap)}.",
     }[audits[name].verdict]
