@@ -58,10 +58,9 @@ stages:
 
 plots:
   - frontier:
-      template: scatter
+      template: .dvc/plots/frontier.json
       x: {reports/frontier.csv: gap}
-      y: {reports/frontier.csv: [usefulness, chosen]}
-      y_label: usefulness
+      y: {reports/frontier.csv: usefulness}
   - true positive rates:
       template: bar_horizontal
       x: {reports/rates.csv: tpr}

@@ -49,17 +49,15 @@ def _dossier(results: Results, name: str) -> Dossier:
 
 def _frontiers(dossiers: Mapping[str, Dossier]) -> pd.DataFrame:
     """Every candidate's points on the held-out training rows. One that is not equalized has only itself."""
-    tables = []
+    tables = {}
     for name, dossier in dossiers.items():
         points, audit = dossier.frontier, dossier.audits["selection"]
         if points is None:
             points = pd.DataFrame(
                 {"usefulness": audit.metrics[audit.policy.objective], "gap": audit.gap, "chosen": [True]}
             )
-        # `dvc plots` draws a column as a series, so the chosen point has one to itself.
-        chosen = points["usefulness"].where(points["chosen"])
-        tables.append(points[["gap", "usefulness"]].assign(chosen=chosen, candidate=name))
-    return pd.concat(tables)
+        tables[name] = points[["gap", "usefulness", "chosen"]]
+    return pd.concat(tables, names=["candidate", "point"]).reset_index()
 
 
 def _profile(results: Results) -> dict[str, object]:

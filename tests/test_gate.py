@@ -202,3 +202,15 @@ def test_an_equally_fair_model_is_seldom_called_less_fair():
     differences = [paired.gap_difference(*pair) for pair in pairs]
     assert differences[0].value == pytest.approx(METRICS["eo_gap"](pairs[0][0]) - METRICS["eo_gap"](pairs[0][1]))
     assert sum(difference.low > 0 for difference in differences) <= 8
+
+
+def test_a_stray_persons_label_changes_no_figure_that_is_published():
+    def published(label):
+        groups = Groups.of({"sex": np.append(FAIR.cells.groups.codes, [2] * 6), "age": np.arange(16_006) // 7 % 2})
+        cells = Cells(groups, np.append(FAIR.cells.labels, [label] * 6))
+        people = np.minimum(np.arange(16_006), 16_000)
+        measured = dossier(Outcomes(cells, np.append(FAIR.decisions, [True] * 6), people=people))
+        return {side: audit.to_dict() for side, audit in measured.audits.items()}
+
+    assert published(0) == published(1)
+    assert sum(published(0)["test"]["not_covered"].values()) == 6

@@ -37,9 +37,10 @@ def create_workspace(root: Path, settings: Settings) -> None:
     refuse_users_files(Workspace(root))
     root.mkdir(parents=True, exist_ok=True)
     start_dvc(root)
-    for name in ("dvc.yaml", "prefect.yaml"):
-        if not (root / name).exists():
-            shutil.copyfile(TEMPLATES / name, root / name)
+    for path in (root / "dvc.yaml", root / "prefect.yaml", root / ".dvc" / "plots" / "frontier.json"):
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            shutil.copyfile(TEMPLATES / path.name, path)
     for name, patterns in IGNORES.items():
         _ignore(root / name, patterns)
     _ignore(root / ".gitignore", [f"/{name}/" for name in _IGNORED_UNLESS_THE_USERS if not (root / name).exists()])

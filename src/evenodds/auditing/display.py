@@ -68,8 +68,8 @@ def _too_few(audit: "Audit") -> str:
             if not covered
         ]
         found = [f"{round(audit.tallies[rate].trials[group]) or 'no'} {rate.among}" for rate in rates]
-        if audit.counts[group].sum() < audit.fewest_shown:
-            found = [f"under {audit.fewest_shown} rows"]
+        if audit.hidden[group]:
+            found = [f"under {audit.fewest_shown} people"]
         lacks.append(f"{audit.names[group]} has {' and '.join(found)}")
     return _listed(lacks)
 

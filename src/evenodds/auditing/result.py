@@ -38,8 +38,8 @@ class Audit:
     tallies: dict[Rate, Tally]
     attributes: dict[str, "Audit"]
     contenders: int = 1  # the models among which these rows helped to choose
-    fewest_shown: int = 0  # a smaller group shows only its size, since more would tell of single people
-    undecided: Ints | int = 0  # each group's further rows, which have a label and no decision
+    fewest_shown: int = 0  # the figures of fewer people would tell of single ones
+    undecided: Ints | int = 0  # each group's further rows, which have a label and are not audited
 
     @property
     def tolerance(self) -> float:
@@ -65,6 +65,11 @@ class Audit:
     def measurable(self) -> bool:
         """Whether each of the criterion's rates can be measured in two groups or more."""
         return uncertainty.comparable(self.tally.trials)
+
+    @cached_property
+    def hidden(self) -> Bools:
+        """The groups of so few people that they show only their size."""
+        return np.asarray(self.tallies[SELECTION_RATE].trials < self.fewest_shown)
 
     @cached_property
     def not_covered(self) -> dict[str, int]:
@@ -136,9 +141,10 @@ class Audit:
         columns["impact_ratio"] = ratio(selection.rates, references.max(initial=0))
         columns["rows_needed"] = [self.rows_needed.get(name, 0) for name in self.names]
         table = pd.DataFrame(columns, index=pd.Index(self.names, name="group"))
-        if (hidden := table["rows"].between(1, self.fewest_shown - 1)).any():
+        if self.hidden.any():
             figures = table.columns.drop(["rows", "rows_needed"])
-            table[figures] = table[figures].mask(hidden)
+            table[figures] = table[figures].mask(pd.Series(self.hidden, table.index))
+            table["rows"] += np.where(self.hidden, self.undecided, 0)
         return table
 
     @property

@@ -1,11 +1,13 @@
 """Everything that was measured of one candidate."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
+from evenodds._support.arrays import Bools
 from evenodds.auditing import Audit, audit_outcomes, paired
 from evenodds.auditing.evidence import leads_over_constant
 from evenodds.auditing.metrics import metrics_of
@@ -13,6 +15,7 @@ from evenodds.auditing.outcomes import FPR, SELECTION_RATE, TPR, Outcomes
 from evenodds.auditing.policy import Policy
 from evenodds.tables.rarity import FEWEST_PEOPLE
 
+_MOST_LEFT_OUT = 0.01  # more rows than this hide each other, and the attributes alone need them
 _COMPARED_RATES = (TPR, FPR, SELECTION_RATE)
 
 
@@ -41,9 +44,12 @@ class Dossier:
         """Both mappings have `selection` and `test`. The former choose among `contenders`, who share the risk."""
         outcomes, twin = ({**sides, "combined": sides["selection"].joined(sides["test"])} for sides in (outcomes, twin))
 
+        strays = _strays(outcomes["combined"])
+
         def audits(sides: Mapping[str, Outcomes]) -> dict[str, Audit]:
-            shared = {"combined": contenders}
-            return {side: audit_outcomes(sides[side], policy, shared.get(side, 1), FEWEST_PEOPLE) for side in sides}
+            return {
+                side: _audit(sides[side], strays, policy, contenders if side == "combined" else 1) for side in sides
+            }
 
         leads = {side: leads_over_constant(policy.usefulness, outcomes[side]) for side in ("selection", "combined")}
         return cls(audits(outcomes), audits(twin), leads, frontier)
@@ -81,3 +87,16 @@ class Dossier:
                 for i, group in enumerate(pair[0].names)
             },
         }
+
+
+def _strays(outcomes: Outcomes) -> Bools:
+    """Groups of a few people, if such rows are few: subtracting from the totals would give their labels."""
+    tiny, rows = outcomes.tallies[SELECTION_RATE].trials < FEWEST_PEOPLE, outcomes.cells.counts.sum(1)
+    return np.asarray(tiny if rows[tiny].sum() <= _MOST_LEFT_OUT * rows.sum() else np.zeros_like(tiny))
+
+
+def _audit(outcomes: Outcomes, strays: Bools, policy: Policy, contenders: int) -> Audit:
+    left_out = np.where(strays, outcomes.cells.counts.sum(1), 0)
+    if left_out.any():
+        outcomes = outcomes.take(~strays[outcomes.cells.groups.codes])
+    return replace(audit_outcomes(outcomes, policy, contenders, FEWEST_PEOPLE), undecided=left_out)
