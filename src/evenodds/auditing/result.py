@@ -188,6 +188,8 @@ def audit_outcomes(
 ) -> Audit:
     """The audit of decisions whose cells are already coded."""
     outcomes = replace(outcomes, fewest_people=policy.fewest_people)
+    if outcomes.people is not None and pd.Index(outcomes.people).is_unique:  # counting rows is far quicker
+        outcomes = replace(outcomes, people=None)
     metrics, groups = measure(outcomes), outcomes.cells.groups
 
     def result(part: Outcomes, metrics: dict[str, float], attributes: dict[str, Audit]) -> Audit:

@@ -50,8 +50,6 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         left out when the model is stored.
     """
 
-    capabilities = Capabilities(form="raw", reads_images=True, takes_coded_groups=True, holds_out_rows=True)
-
     def __init__(
         self,
         mode: str = "auto",
@@ -88,6 +86,13 @@ class VGG16Classifier(ClassifierMixin, BaseEstimator):
         self.tolerance = tolerance
         self.metric = metric
         self.random_state = random_state
+
+    @property
+    def capabilities(self) -> Capabilities:
+        unconstrained = {"equalize": False} if self.equalize else {}
+        return Capabilities(
+            form="raw", reads_images=True, takes_coded_groups=True, holds_out_rows=True, unconstrained=unconstrained
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
         """The groups are used in training alone: `predict` needs only the image."""
