@@ -45,7 +45,7 @@ KILL_POINTS = {
     "validate": r"data/\.validate\.draft/.*checks\.json",
     "weight": r"data/\.weight\.draft/.*treated",
     "train": r"data/\.train\.draft/.*fairbalance\.model",
-    "evaluate": r"data/\.evaluate\.draft/.*audits",
+    "evaluate": r"data/\.evaluate\.draft/.*dossiers",
     "report": r"/weights\.json",
     "promote": r"reports/.*gate\.json",
 }

@@ -72,7 +72,7 @@ def test_mlflow_holds_the_whole_run(shipped):
     assert (parent.data.tags["decision"], parent.data.params["ingest.label"]) == ("promoted", "approved")
     assert child.data.params["treatment"] == "fairbalance"
     assert {*METRICS, *(f"train/{name}" for name in METRICS)} <= child.data.metrics.keys()
-    assert child_files == ["audit.json", "rates", "weights.json"]
+    assert child_files == ["audit.json", "cost.json", "rates", "weights.json"]
     assert json.loads((shipped.parent / "validation" / "checks.json").read_text())["success"]
     assert (shipped.parent / "report.html").read_text() == (shipped / "reports" / "report.html").read_text()
 
