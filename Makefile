@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 SERVERS := $(CURDIR)/.venv/servers
 export PATH := $(BIN):$(PATH):$(SERVERS)/bin
-INSTALL := uv pip install --quiet --python "$(BIN)/python" --compile-bytecode --constraint constraints.txt
+export UV_COMPILE_BYTECODE ?= true
+INSTALL := uv pip install --quiet --python "$(BIN)/python" --constraint constraints.txt
 PYTEST := pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install run test test-teams test-all suite lint types servers pins
@@ -53,5 +54,6 @@ pins: .venv/.installed
 # pip, unlike uv, takes a CPU build of torch from a local wheel folder when one is configured.
 .venv/.developer: .venv/.installed
 	$(INSTALL) --editable ".[cluster,postgres,s3]" --group dev
-	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt torch
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+		$(if $(filter false,$(UV_COMPILE_BYTECODE)),--no-compile) torch
 	touch $@
