@@ -1,5 +1,6 @@
 import gc
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,9 @@ _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="evenodds-prefect-")
 keep_to_this_machine(Path(_PREFECT_HOME.name))
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 os.environ["EVENODDS_RETRY_SECONDS"] = "0,0"
-gc.set_threshold(200_000, 50, 50)  # as the command does: the tools' millions of objects stay alive
+_STARTUP = Path(__file__).parent / "startup"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
+runpy.run_path(str(_STARTUP / "sitecustomize.py"))  # for this process too
 # The workers already fill the cores.
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(name, "1")
@@ -36,8 +39,13 @@ with prefect_server(0) as url:
 
 
 def pytest_collection_modifyitems(items):
-    """The longest test goes first, so that no worker is left to run it alone at the end."""
-    items.sort(key=lambda item: item.get_closest_marker("teams") is None)
+    """Long tests go first, so that no worker is left to run one alone at the end."""
+    places = {"teams": -2, "long": -1, "last": 1}
+    items.sort(key=lambda item: next((places[mark.name] for mark in item.iter_markers() if mark.name in places), 0))
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest has the collector scan every object several times on its way out
 
 
 @pytest.fixture(scope="session")
@@ -59,6 +67,23 @@ def built_once(tmp_path_factory):
         return folder
 
     return folder_of
+
+
+@pytest.fixture(scope="session")
+def add_database(built_once):
+    """`add_database(root)` gives a new workspace a copy of an empty MLflow database, which takes seconds to make."""
+    from evenodds.tasks.tracking.database import local_uri
+    from evenodds.workspace import DATABASE
+
+    def make(folder):
+        (folder / DATABASE).parent.mkdir()
+        local_uri(folder)
+
+    def add(root):
+        (root / DATABASE).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(built_once("database", make) / DATABASE, root / DATABASE)
+
+    return add
 
 
 @pytest.fixture(scope="session")

@@ -51,6 +51,7 @@ KILL_POINTS = {
 }
 
 
+@pytest.mark.long
 def test_a_run_killed_while_training_and_while_logging(shipped, tmp_path, capfd):
     (tmp_path / "sitecustomize.py").write_text(KILL_SWITCH)
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
@@ -72,6 +73,7 @@ def test_a_run_killed_while_training_and_while_logging(shipped, tmp_path, capfd)
     assert [run.info.status for run in runs] == ["FINISHED", "KILLED", "FINISHED"]
 
 
+@pytest.mark.last  # its audit hook cannot be removed, and would slow every later test
 def test_what_a_kill_leaves_in_each_other_step(shipped, tmp_path):
     """A copy of the workspace made as a file is opened is what a kill at that moment would leave."""
     waiting = {step: place for step, place in KILL_POINTS.items() if step not in ("train", "report")}
@@ -138,6 +140,7 @@ def test_a_stopped_stage_is_told_from_one_that_may_pass_next_time(shipped, line,
         Pipeline(Workspace(shipped)).reproduce("slow")
 
 
+@pytest.mark.long
 def test_two_runs_at_once_then_settings_reverted(shipped, capfd):
     original, first = (shipped / "params.yaml").read_text(), gate_json(shipped)
     configure(shipped, {"train.candidates": {"baseline": {"treatment": "none", "options": {"C": 0.01}}}})
@@ -160,7 +163,8 @@ def test_two_runs_at_once_then_settings_reverted(shipped, capfd):
     assert history(shipped) == (3, [1, 2, 3])
 
 
-def test_a_full_disk(shipped, small_disk, capsys):
+@pytest.mark.long
+def test_a_full_disk(shipped, small_disk, capfd):
     root = shutil.copytree(shipped, small_disk / "loans", symlinks=True)
     assert history(root) == (1, [1])
     write_source(root, 2 * ROWS)
@@ -169,10 +173,14 @@ def test_a_full_disk(shipped, small_disk, capsys):
         (small_disk / "filler").write_bytes(b"")
         (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - size))
 
-    for size in (0, 100_000):
-        leave_free(size)
-        assert "disk is full" in command(root, "evenodds run", code=75).lower()
-        assert history(root) == (1, [1])
+    leave_free(0)
+    assert "disk is full" in command(root, "evenodds run", code=75).lower()
+    assert history(root) == (1, [1])
+    leave_free(100_000)
+    assert cli(root, "run") == 75
+    printed = "".join(capfd.readouterr())
+    assert "disk is full" in printed.lower() and "Traceback" not in printed
+    assert history(root) == (1, [1])
 
     leave_free(10_000_000)
     configure(root, {"promote.baseline_margin": 0.06})
@@ -180,7 +188,7 @@ def test_a_full_disk(shipped, small_disk, capsys):
     for size in (0, 20_000, 300_000):  # while logging to MLflow
         leave_free(size)
         assert cli(root, "stage report") == 75
-        assert "full" in capsys.readouterr().err
+        assert "full" in capfd.readouterr().err
         assert history(root) == (1, [1])
     (small_disk / "filler").unlink()
     assert retrain(root)["decision"] == "promoted"

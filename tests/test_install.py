@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from tests.samples import applicants
 from tests.workspaces import command, gate_json
@@ -16,6 +17,7 @@ from tests.workspaces import command, gate_json
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.long
 def test_the_quickstart_from_a_git_url(tmp_path, prefect_api, monkeypatch):
     uncommitted = command(ROOT, "git ls-files --others --exclude-standard src flows tasks")
     for name in (command(ROOT, "git ls-files") + uncommitted).splitlines():

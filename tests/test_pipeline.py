@@ -107,6 +107,7 @@ def test_the_logged_model_decides_alike_in_a_new_process_from_its_own_code(shipp
     assert (loaded["prediction"] == np.where(evaluated > 0.5, "yes", "no")).all()
 
 
+@pytest.mark.long
 def test_dvc_reruns_only_what_changed_and_its_own_commands_work(shipped):
     command(shipped, "git init -q")
     for line in ("config user.name test", "config user.email test@example.org", "add -A", "commit -qm first"):

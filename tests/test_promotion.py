@@ -6,6 +6,8 @@ import re
 import numpy as np
 import pytest
 
+from evenodds.tasks.promote import promote
+from evenodds.workspace import Workspace
 from tests.workspaces import ROWS, cli, configure, failed_rules, history, registry_of, retrain, write_source
 
 
@@ -73,7 +75,7 @@ def test_data_that_lost_rows_a_group_or_a_column_is_held_until_someone_says_so(s
     assert failed_rules(record) == [rule]
     assert words in record["reason"]
     assert history(shipped)[0] == 1
-    assert retrain(shipped, ignore_champion=True)["decision"] == "promoted"
+    assert promote(Workspace(shipped), ignore_champion=True)["decision"] == "promoted"
     assert history(shipped) == (2, [1, 2])
 
 

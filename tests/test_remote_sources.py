@@ -218,13 +218,18 @@ def test_postgres_faults_are_explained_and_nothing_is_written(warehouse, monkeyp
 
 
 @pytest.mark.teams
-def test_a_run_on_postgres_keeps_its_password_and_skips_unchanged_rows(warehouse, tmp_path, prefect_api):
+def test_a_run_on_postgres_keeps_its_password_and_skips_unchanged_rows(
+    warehouse, tmp_path, prefect_api, add_database, capfd, caplog
+):
     query, root = "SELECT * FROM applicants ORDER BY random()", tmp_path / "loans"
-    printed = command(tmp_path, f"evenodds init loans --data '{warehouse}' --query '{query}' {FLAGS}")
+    assert cli(tmp_path, f"init loans --data '{warehouse}' --query '{query}' {FLAGS}") == 0
+    add_database(root)
     configure(root, {"train.candidates": CANDIDATES, "evaluate.tolerance": 0.3})
-    printed += command(root, "evenodds run")
-    printed += command(root, f"evenodds predict '{warehouse}' --query '{query}' -o out.csv")
-    printed += (again := command(root, "dvc repro --verbose"))
+    assert cli(root, "run") == 0
+    assert cli(root, f"predict '{warehouse}' --query '{query}' -o out.csv") == 0
+    again = command(root, "dvc repro --verbose")
+    printed = "".join([*capfd.readouterr(), caplog.text, again])
+    assert "Promoted" in printed and "Traceback" not in printed
     assert "Running stage 'ingest'" in again
     assert "Running stage 'train'" not in again
     assert len(pd.read_csv(root / "out.csv")) == 1500

@@ -15,6 +15,7 @@ from evenodds.workspace import Workspace
 from tests.workspaces import ROWS, cli, configure, eventually, history, running, write_source
 
 
+@pytest.mark.long
 def test_a_schedule_starts_its_server_waits_for_a_persons_run_and_picks_up_new_data(shipped, tmp_path, monkeypatch):
     monkeypatch.delenv("PREFECT_API_URL")
     write_source(shipped, 2 * ROWS)

@@ -31,7 +31,7 @@ def decides_as(root, version):
     return list(now["prediction"]) == list(then["prediction"])
 
 
-def test_it_opens_predicts_rebuilds_and_rolls_back(old, capsys):
+def test_it_opens_predicts_rebuilds_and_rolls_back(old, prefect_api, capsys):
     assert cli(old, "status --json") == 0
     status = json.loads(capsys.readouterr().out)
     assert (status["champion"], status["problem"], len(status["versions"]), len(status["runs"])) == (2, None, 2, 2)

@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager, suppress
 
 import httpx
+import psutil
 import pytest
 
 from tests.samples import applicants
@@ -83,7 +84,14 @@ def test_a_worker_retrains_through_an_outage_and_a_colleague_rebuilds(mlflow_ser
     patient = {"EVENODDS_RETRY_SECONDS": ",".join(["2"] * 50), "PREFECT_WORKER_QUERY_SECONDS": "1"}
     with running(tmp_path, "prefect worker start --pool evenodds", **patient) as worker:
         eventually(lambda: "trying again: MLflow could not be used" in worker.log.read_text(), seconds=300)
+        waiting = psutil.Process(worker.pid).children(recursive=True)
+        for process in waiting:  # or its tries would take a core from the server that is starting
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
         with mlflow_server():
+            for process in waiting:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
             assert eventually(ended, seconds=300, every=1) == "Completed"
             write_source(root, 2 * ROWS)
             assert retrain(root)["champion"] == 2

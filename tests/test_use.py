@@ -13,7 +13,7 @@ from evenodds.shipped import MODEL_FILE, _load_pyfunc
 from evenodds.tasks.monitor import check
 from evenodds.workspace import Workspace
 from tests.samples import applicants
-from tests.workspaces import ROWS, cli, command, eventually, registry_of, retrain, running, write_source
+from tests.workspaces import ROWS, cli, eventually, registry_of, retrain, running, write_source
 
 
 def champion_says(root, rows):
@@ -97,7 +97,7 @@ def test_the_server_takes_raw_rows_and_follows_the_champion(shipped):
         assert first != scores() == pytest.approx(champion_says(shipped, rows)["score"].tolist())
 
 
-def test_monitor_is_quiet_on_like_data_and_names_what_moved(shipped):
+def test_monitor_is_quiet_on_like_data_and_names_what_moved(shipped, capfd):
     def alerts(table):
         table.to_csv(shipped / "new.csv", index=False)
         findings, _ = check(Workspace(shipped), str(shipped / "new.csv"), None, {})
@@ -113,7 +113,9 @@ def test_monitor_is_quiet_on_like_data_and_names_what_moved(shipped):
 
     new.loc[new["sex"] == "Female", "income"] -= 12
     new.to_csv(shipped / "new.csv", index=False)
-    printed = command(shipped, "evenodds monitor new.csv")
+    capfd.readouterr()
+    assert cli(shipped, "monitor new.csv") == 0
+    printed = "".join(capfd.readouterr())
     for words in ("'income' has drifted", "selection rate of 'sex=Female, age<=40' has moved", "fails the audit"):
         assert words in printed
     with registry_of(shipped) as registry:

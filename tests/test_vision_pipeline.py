@@ -34,6 +34,9 @@ from evenodds.models.vision import VGG16Classifier, tuning
 
 class Witness(VGG16Classifier):
     def fit(self, X, y, sample_weight=None, *, sensitive_features=None):
+        if sample_weight is None:  # the untreated twin
+            return super().fit(X, y, sensitive_features=sensitive_features)
+
         def fitted():
             VGG16Classifier.fit(self, X, y, sample_weight, sensitive_features=sensitive_features)
             return self.scorer_.arrays["conv12_weight"]
@@ -50,7 +53,7 @@ class Witness(VGG16Classifier):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, add_database):
     """A workspace with the candidates that `init` proposes, after one run."""
     root = tmp_path_factory.mktemp("images") / "photos"
     table = draw(root / "pictures", 1000)
@@ -60,6 +63,7 @@ def trained(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(root.parent))
         patch.chdir(root)
         assert cli(root, "init . --data t.csv --image photo --label hired --favorable yes --sensitive team") == 0
+        add_database(root)
         options = {f"train.candidates.{name}.options": dict(THIN) for name in Workspace(root).settings.candidates}
         configure(root, options | {"evaluate.tolerance": 0.25})
         retrain(root)
