@@ -14,12 +14,17 @@ from safetensors.torch import save_file  # noqa: E402
 from torch import nn  # noqa: E402
 
 from evenodds import FairClassifier, audit  # noqa: E402
+from evenodds.auditing.policy import Policy  # noqa: E402
+from evenodds.core.dataset import Dataset  # noqa: E402
 from evenodds.core.folds import Folds  # noqa: E402
+from evenodds.core.groups import Cells, Groups  # noqa: E402
 from evenodds.errors import InputError  # noqa: E402
 from evenodds.models.vision import VGG16Classifier, cache, fitting, pictures, ridge, tuning  # noqa: E402
 from evenodds.models.vision.devices import Device, find_device  # noqa: E402
 from evenodds.models.vision.network import Network, augmented  # noqa: E402
 from evenodds.models.vision.pretrained import load_pretrained  # noqa: E402
+from evenodds.training.contenders import CandidateTrainer  # noqa: E402
+from evenodds.treatments.training import TrainingSet  # noqa: E402
 from tests.drawings import SIZE, draw, thin_weights  # noqa: E402
 
 OPTIONS = {
@@ -89,6 +94,15 @@ def test_equalize_closes_the_gap_with_no_weights(vgg, train, test):
     plain, equalized = (measured(fitted(vgg("head"), train, "none", on), test) for on in (False, True))
     assert equalized["maod"] < 0.1 < 0.2 < plain["maod"]
     assert equalized["accuracy"] > 0.75
+
+
+def test_a_networks_own_equalize_stays_on_inside_fair_classifier_and_gets_an_untreated_twin(vgg, train, test):
+    inner, outer = fitted(vgg("head", equalize=True), train, "none"), fitted(vgg("head"), train, "none", True)
+    assert inner.frontier_["chosen"].sum() == 1
+    np.testing.assert_array_equal(scores(inner, test), scores(outer, test))
+    data = Dataset(train[["photo"]], Cells(Groups.of(train["team"]), (train["hired"] == "yes").to_numpy(int)))
+    contender = CandidateTrainer(TrainingSet(data), Policy()).train(FairClassifier(vgg("head", equalize=True), "none"))
+    assert (contender.fit.model.equalizes, contender.twin.model.equalizes) == (True, False)
 
 
 def test_weights_of_single_rows_count_too(vgg, train, test):

@@ -4,10 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sklearn.compose import ColumnTransformer
-from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
-from sklearn.utils import get_tags
-
 # What an estimator is fed: the table itself, `Encoder.code` of it, or `Encoder.expand` of that.
 Form = Literal["raw", "coded", "expanded"]
 
@@ -28,6 +24,9 @@ class Capabilities:
 
     @classmethod
     def of(cls, estimator: Any) -> "Capabilities":
+        # Imported late: the weight stage needs `Form`, and no scikit-learn.
+        from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+
         if isinstance(stated := getattr(estimator, "capabilities", None), Capabilities):
             return stated
         return cls(
@@ -38,6 +37,9 @@ class Capabilities:
 
 def _reads_tables(estimator: Any) -> bool:
     """Whether it reads counts, or has a step that picks columns or encodes categories."""
+    from sklearn.compose import ColumnTransformer
+    from sklearn.utils import get_tags
+
     values = estimator.get_params().values()
     steps = [step for step in values if hasattr(step, "__sklearn_tags__") and not isinstance(step, type)]
     return bool(get_tags(estimator).input_tags.positive_only) or any(
