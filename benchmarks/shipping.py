@@ -73,7 +73,7 @@ def one_draw(population: str, rows: int, seed: int, ids: bool) -> dict[str, Any]
         "covered": low <= gap <= high,
         "under_upper_limit": gap <= high,
         "candidate": decision.candidate,
-        "cause": (diagnose(settings, dossiers, decision) or [""])[0],
+        "cause": (diagnose(settings, dossiers, decision, sample.train.coarse) or [""])[0],
     }
 
 

@@ -45,7 +45,7 @@ def publish(
     reports, name = results.workspace.reports, ruling.decision.candidate
     lineage = [describe(past) for past in registry.lineage()]
     champion = lineage[0]["version"] if lineage else None
-    dossier, diagnosis = results.dossiers[name], diagnose(results.settings, results.dossiers, ruling.decision)
+    dossier, diagnosis = results.dossiers[name], _diagnosis(results, ruling)
     record = {
         "format": FORMAT,
         "decision": decision,
@@ -73,8 +73,12 @@ def reason(results: Results, ruling: Ruling) -> str:
     decision = ruling.decision
     if decision.passed:
         return next(rule.reason for rule in decision.rules if rule.name == "fairness")
-    diagnosis = diagnose(results.settings, results.dossiers, decision)
+    diagnosis = _diagnosis(results, ruling)
     return f"{decision.objections} {diagnosis[1]}" if diagnosis else decision.objections
+
+
+def _diagnosis(results: Results, ruling: Ruling) -> tuple[str, str] | None:
+    return diagnose(results.settings, results.dossiers, ruling.decision, results.ingested.summary["coarse"])
 
 
 def _headline(decision: str, name: str, verdict: str, champion: int | None) -> str:

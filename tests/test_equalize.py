@@ -77,10 +77,20 @@ def test_a_group_that_lacks_a_label_does_not_spoil_the_others():
 
 def test_rows_that_share_an_id_share_a_fold():
     X, y, group = population(600, 2, 0)
-    data = Dataset(X.set_axis(np.arange(600) // 3), Cells(Groups.of(group), y.astype(int)))
+    data = Dataset(X.set_axis(np.arange(600) // 3), Cells(Groups.of(group), y.astype(int)), identified=True)
     folds = stacking.folds_of(TrainingSet(data)).of_row.reshape(-1, 3)
     assert (folds == folds[:, :1]).all()
     assert np.bincount(folds[:, 0]).tolist() == [40] * 5
+
+
+def test_without_ids_copies_share_a_fold_and_strangers_who_look_alike_need_not():
+    X, y, group = population(900, 2, 0)
+    keys = np.arange(900) // 3
+    copies = Dataset(X.iloc[keys], Cells(Groups.of(group[keys]), y[keys].astype(int)))
+    strangers = Dataset(copies.features, Cells(copies.cells.groups, y.astype(int)))
+    for data, together in ((copies, True), (strangers, False)):
+        folds = stacking.folds_of(TrainingSet(data)).of_row.reshape(-1, 3)
+        assert (folds == folds[:, :1]).all() == together
 
 
 def test_the_gradient_is_the_objectives():

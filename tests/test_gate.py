@@ -170,6 +170,7 @@ def test_a_held_run_says_why_nothing_could_ship(rows, points, cause, words):
     assert found[0] == cause
     assert words in found[1]
     assert "sensitive_as_features" not in found[1]
+    assert diagnose(*held, coarse=True)[0] == "coarse_rows"
 
 
 @pytest.mark.parametrize("model", ["svm", "evenodds.FairSVC"])

@@ -106,6 +106,12 @@ def test_too_few_rows_are_pointed_out_at_the_start(init, rows, outlook):
     assert outlook in printed if outlook else "too few rows" not in printed
 
 
+def test_coarse_rows_without_an_id_are_pointed_out(init):
+    table = PEOPLE[["job", "age", "sex", "approved"]].assign(person=range(2000))
+    assert "seem to be different people" in init(table.drop(columns="person"))[0]
+    assert "seem to be different people" not in init(table, FLAGS + " --id person", "other")[0]
+
+
 def test_a_rare_label_is_judged_by_balanced_accuracy(init):
     table = PEOPLE.assign(approved=np.where(np.arange(2000) % 20, "no", "yes"))
     assert init(table)[1].promote.metric == "balanced_accuracy"

@@ -1,6 +1,7 @@
 """A labelled table, with its parts kept row for row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -26,3 +27,32 @@ class Dataset:
     @property
     def people(self) -> Ints | None:
         return np.asarray(self.features.index) if self.identified else None
+
+    @cached_property
+    def coarse(self) -> bool:
+        """Whether equal rows are mostly strangers in a table of few, coarse columns, and not copies of one person."""
+        return not self.identified and are_strangers(np.asarray(self.features.index), self.cells.labels)
+
+    @property
+    def fold_ids(self) -> Ints | None:
+        """Rows with the same value here must share a fold. Strangers who look alike need not."""
+        return None if self.coarse else np.asarray(self.features.index)
+
+    @property
+    def evidence_ids(self) -> Ints | None:
+        """Rows with the same value here count once when a rule is chosen.
+
+        The split sends strangers who look alike to one side together, so it has sampled their kinds, not them.
+        """
+        return np.asarray(self.features.index) if self.identified or self.coarse else None
+
+
+def are_strangers(keys: Ints, labels: Ints) -> bool:
+    """Whether many rows share a key, and differ in their label over half as often as any two rows do."""
+    codes = pd.factorize(keys, use_na_sentinel=False)[0]
+    rows, positives = np.bincount(codes), np.bincount(codes, labels)
+    if rows[rows > 1].sum() <= len(keys) / 4:
+        return False
+    pairs, differing = (rows * (rows - 1) / 2).sum(), (positives * (rows - positives)).sum()
+    share = labels.mean()
+    return bool(differing > pairs * share * (1 - share))

@@ -10,7 +10,7 @@ from evenodds.auditing.outcomes import Outcomes
 from evenodds.auditing.uncertainty import gap_interval, noise_floor
 from evenodds.config import Settings, parse_settings
 from evenodds.errors import InputError
-from evenodds.ingest.checks import counts_table, explain, plan_checks, small_groups
+from evenodds.ingest.checks import COARSE_ROWS, counts_table, explain, plan_checks, small_groups
 from evenodds.ingest.intake import Intake, take_in
 from evenodds.ingest.summary import summarise
 from evenodds.ingest.traps import SUSPECT, Profile
@@ -44,6 +44,8 @@ def advise(settings: Settings, root: Path) -> Advice:
     if failed := [check for check in plan_checks(summary, settings) if not check.holds]:
         raise InputError(explain(failed, summary, settings) + "\n\nNo workspace was made.")
     notes += _note_too_few_rows(intake, settings)
+    if summary["coarse"]:
+        notes.append(COARSE_ROWS)
     lines = [*_overview(intake, summary), "", *counts_table(summary, settings.validation.min_cell_rows)]
     return Advice(settings, [*lines, "", *notes] if notes else lines)
 

@@ -14,6 +14,11 @@ from evenodds.tables.rarity import FEWEST_PEOPLE
 
 _MOST_LINES = 40
 _MOST_STRAY = 0.02  # a few stray or new values must not stop a run, and a group that lost a label must
+COARSE_ROWS = (
+    "Many rows have the same columns and different labels, so they seem to be different people. Without an id they "
+    "stay on one side of the split, and the test rows then differ from the training rows in kind, which holds fair "
+    "models back. Add a column that tells people apart, such as a row number, and name it with --id (ingest.id)."
+)
 
 
 @dataclass(frozen=True)

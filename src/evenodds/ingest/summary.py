@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from evenodds.config import Ingest
+from evenodds.core.dataset import are_strangers
 from evenodds.ingest.ingested import FORMAT
 from evenodds.ingest.intake import Intake
 from evenodds.ingest.traps import profile_inputs
@@ -27,6 +28,7 @@ def summarise(intake: Intake, settings: Ingest) -> dict[str, Any]:
         "missing": {name: int((intake.table[name].isna().to_numpy() & usable).sum()) for name in intake.schema.columns},
         "features": intake.features,
         "id": intake.key_columns[0] if settings.id else None,
+        "coarse": not settings.id and are_strangers(intake.keys, cells.labels),
         "key_columns": intake.key_columns,
         "label_column": intake.label.column,
         "image": intake.image,

@@ -6,16 +6,21 @@ from collections.abc import Mapping
 import pandas as pd
 
 from evenodds.config import Settings
+from evenodds.ingest.checks import COARSE_ROWS
 from evenodds.promotion.decision import GateDecision
 from evenodds.promotion.dossier import Dossier
 
 _OWN_RULES = ("choice", "fairness", "better_than_constant", "near_baseline")
 
 
-def diagnose(settings: Settings, dossiers: Mapping[str, Dossier], decision: GateDecision) -> tuple[str, str] | None:
+def diagnose(
+    settings: Settings, dossiers: Mapping[str, Dossier], decision: GateDecision, coarse: bool = False
+) -> tuple[str, str] | None:
     """The cause's name and a few sentences, if the run was held for its fairness or for what that costs."""
     if all(rule.passed for rule in decision.rules if rule.name in _OWN_RULES):
         return None
+    if coarse:
+        return "coarse_rows", COARSE_ROWS
     audit, margin = dossiers[decision.candidate].audits["combined"], settings.promote.baseline_margin
     frontiers = [dossier.frontier for dossier in dossiers.values() if dossier.frontier is not None]
     if audit.measurable and not frontiers:

@@ -44,7 +44,7 @@ def fit_stack(estimator: Any, training: TrainingSet, treatment: str, policy: Pol
     models, rows = scored_rows(estimator, training, treatment, policy)
     folds = folds_of(training)
     if len(rows.cells) < len(training.data):
-        ids = training.data.features.index[folds.held]
+        ids = None if training.data.fold_ids is None else training.data.fold_ids[folds.held]
         folds = Folds.dealt(rows.cells, ids, 3, np.random.default_rng(training.seed))
     frontier = fit_frontier(rows, folds, policy)
     return Stack(models, frontier.equalizer), frontier
@@ -69,7 +69,7 @@ def scored_rows(estimator: Any, training: TrainingSet, treatment: str, policy: P
         cells.take(held),
         scores[held],
         error_costs(cells, cells.take(held), policy),
-        None if training.data.people is None else training.data.people[held],
+        None if training.data.evidence_ids is None else training.data.evidence_ids[held],
         _sensitive_columns(training),
         _curved_columns(training),
     )
@@ -77,7 +77,7 @@ def scored_rows(estimator: Any, training: TrainingSet, treatment: str, policy: P
 
 def folds_of(training: TrainingSet) -> Folds:
     """The same for every model fitted on these rows."""
-    cells, ids, rng = training.data.cells, training.data.features.index, np.random.default_rng([training.seed, 1])
+    cells, ids, rng = training.data.cells, training.data.fold_ids, np.random.default_rng([training.seed, 1])
     if len(cells) <= MOST_ROWS_FOLDED:
         return Folds.dealt(cells, ids, 5 if len(cells) <= _FEW_ROWS else 3, rng)
     share = min(1 / 4, MOST_ROWS_FOLDED / len(cells))
