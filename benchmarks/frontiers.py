@@ -114,7 +114,9 @@ def one_draw(population: str, inputs: bool, seed: int, methods: list[str]) -> li
     data = load(population, groups_as_inputs=inputs)
     order = np.random.default_rng(seed).permutation(len(data))
     training, rest = TrainingSet(data.take(order[:ROWS]), seed), data.take(order[ROWS : ROWS + MOST_SCORED])
-    models, rows = scored_rows(base_model.unfitted("boosting", seed, (0, 1)), training, "none", Policy())
+    models, rows = scored_rows(
+        base_model.unfitted("boosting", seed, (0, 1)), training, folds_of(training), "none", Policy()
+    )
     coded = training.encoder.code(rest.features)
     given = Trained(
         training, rows, rest, coded, np.mean([base_model.log_odds(model, coded) for model in models], axis=0)

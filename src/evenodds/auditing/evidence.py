@@ -1,5 +1,7 @@
 """What an audit says when it falls short of a verdict, and whether a model does more than give one answer."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from evenodds._support.arrays import Floats
@@ -10,6 +12,8 @@ from evenodds.auditing.result import Audit
 # A model must beat chance by this much balanced accuracy: on enough rows, a near-constant one beats it by a hair.
 CONSTANT_MARGIN = 0.02
 TIED = 0.2  # a difference in doubt that is too small to give up usefulness for
+
+Leads: TypeAlias = dict[str, tuple[paired.Difference, float]]
 
 
 def doubt(audit: Audit) -> float:
@@ -35,7 +39,7 @@ def too_near_the_tolerance(audit: Audit) -> bool:
     return bool(((margins <= audit.tolerance / 2) & (differences + margins / 2 > audit.tolerance)).any())
 
 
-def leads_over_constant(metric: str, outcomes: Outcomes) -> dict[str, tuple[paired.Difference, float]]:
+def leads_over_constant(metric: str, outcomes: Outcomes) -> Leads:
     """By metric, the lead over the best single answer for everyone, and the lead that is needed."""
     negatives, positives = outcomes.cells.counts.sum(0)
     answer = np.full(len(outcomes.cells), positives >= negatives or metric == "precision")
@@ -46,8 +50,13 @@ def leads_over_constant(metric: str, outcomes: Outcomes) -> dict[str, tuple[pair
     return {name: (paired.utility_difference(name, outcomes, constant), lead) for name, lead in needed.items()}
 
 
+def short_of_constant(leads: Leads) -> list[str]:
+    """The metrics by which a model is not clearly better than one answer for everyone."""
+    return [name for name, (lead, needed) in leads.items() if not lead.low > needed]
+
+
 def beats_constant(metric: str, outcomes: Outcomes) -> bool:
-    return all(lead.low > needed for lead, needed in leads_over_constant(metric, outcomes).values())
+    return not short_of_constant(leads_over_constant(metric, outcomes))
 
 
 def _differences(audit: Audit) -> tuple[Floats, Floats]:

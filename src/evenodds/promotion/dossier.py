@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evenodds._support.arrays import Bools
-from evenodds.auditing import Audit, audit_outcomes, paired
-from evenodds.auditing.evidence import leads_over_constant
+from evenodds.auditing import Audit, audit_outcomes
+from evenodds.auditing.evidence import Leads, leads_over_constant, short_of_constant
 from evenodds.auditing.metrics import metrics_of
 from evenodds.auditing.outcomes import FPR, SELECTION_RATE, TPR, Outcomes
 from evenodds.auditing.policy import Policy
@@ -29,7 +29,7 @@ class Dossier:
 
     audits: dict[str, Audit]
     twin: dict[str, Audit]
-    leads: dict[str, dict[str, tuple[paired.Difference, float]]]  # by side: over one answer for everyone
+    leads: dict[str, Leads]  # by side: over one answer for everyone
     frontier: pd.DataFrame | None
 
     @classmethod
@@ -66,8 +66,7 @@ class Dossier:
         return self.twin[side].metrics[self.twin[side].policy.usefulness]
 
     def short_of_constant(self, side: str) -> list[str]:
-        """The metrics by which it is not clearly better than one answer for everyone."""
-        return [name for name, (lead, needed) in self.leads[side].items() if not lead.low > needed]
+        return short_of_constant(self.leads[side])
 
     def summary(self) -> dict[str, Any]:
         """The test rows' figures, and under `combined` those that the gate judges."""

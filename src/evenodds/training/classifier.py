@@ -137,9 +137,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.stack_: Stack | None = None
         self.frontier_: pd.DataFrame | None = None
         if stacked:
-            self.stack_, frontier = fit_stack(estimator, training, self.treatment, policy)
+            folds = folds_of(training)
+            self.stack_, frontier = fit_stack(estimator, training, folds, self.treatment, policy)
             self.estimator_, self.frontier_ = self.stack_.models[0], frontier.points
-            return HeldOut(folds_of(training).held, expit(frontier.log_odds), expit(frontier.untreated_log_odds))
+            return HeldOut(folds.held, expit(frontier.log_odds), expit(frontier.untreated_log_odds))
 
         treated = training.treat(self.treatment)
         if self.equalize:

@@ -39,10 +39,11 @@ class Stack:
         return Stack(self.models, replace(self.equalizer, strength=0.0, scale=1.0))
 
 
-def fit_stack(estimator: Any, training: TrainingSet, treatment: str, policy: Policy) -> tuple[Stack, Frontier]:
-    """The frontier's rows are `folds_of(training).held`."""
-    models, rows = scored_rows(estimator, training, treatment, policy)
-    folds = folds_of(training)
+def fit_stack(
+    estimator: Any, training: TrainingSet, folds: Folds, treatment: str, policy: Policy
+) -> tuple[Stack, Frontier]:
+    """The frontier's rows are `folds.held`."""
+    models, rows = scored_rows(estimator, training, folds, treatment, policy)
     if len(rows.cells) < len(training.data):
         ids = None if training.data.fold_ids is None else training.data.fold_ids[folds.held]
         folds = Folds.dealt(rows.cells, ids, 3, np.random.default_rng(training.seed))
@@ -50,13 +51,15 @@ def fit_stack(estimator: Any, training: TrainingSet, treatment: str, policy: Pol
     return Stack(models, frontier.equalizer), frontier
 
 
-def scored_rows(estimator: Any, training: TrainingSet, treatment: str, policy: Policy) -> tuple[list[Any], ScoredRows]:
+def scored_rows(
+    estimator: Any, training: TrainingSet, folds: Folds, treatment: str, policy: Policy
+) -> tuple[list[Any], ScoredRows]:
     """One model for each fold, and the rows that they held out. Only row treatments shape the models' rows."""
     cells, capabilities = training.data.cells, Capabilities.of(estimator)
     if (fewest := cells.counts.sum(0).min()) < 3:
         raise InputError(f"equalize needs three rows or more of each label, and one label has {fewest}. Add rows.")
     row_treatments = "+".join(parse_chain(treatment)[0]) or "none"
-    folds, models, scores = folds_of(training), [], np.zeros(len(cells))
+    models, scores = [], np.zeros(len(cells))
     for fitted, held in folds:
         part = part_of(training, fitted, capabilities.most_rows)
         part.encoder = training.encoder  # the stack encodes a row once for all of its models
